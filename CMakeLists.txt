@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.25)
+project(kiln VERSION 0.1.0 DESCRIPTION "A JIT kernel compiler and runtime" LANGUAGES C CXX)
+
+option(KILN_CPU "Build the CPU back end, which needs LLVM 19" ON)
+option(KILN_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_WERROR "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(cmake/Settings.cmake)
+include(cmake/Components.cmake)
+
+foreach(folder base ir ops codegen cache runtime jit tools)
+  add_subdirectory(${folder})
+endforeach()
+
+# What users link: every component, with only include/kiln/ exported.
+add_library(kiln SHARED)
+add_library(kiln::kiln ALIAS kiln)
+foreach(component base ir ops codegen cache runtime jit)
+  target_sources(kiln PRIVATE $<TARGET_OBJECTS:kiln_${component}_objects>)
+endforeach()
+target_link_libraries(kiln PRIVATE kiln_jit)
+target_include_directories(kiln PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(kiln PUBLIC cxx_std_20)
+set_target_properties(kiln PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+
+if(KILN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,86 @@
+// A plan is one variant of a program as plain data: which calls it serves, and what to launch for
+// them. Running it needs neither the IR nor the code generator.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/formula.hpp"
+#include "base/layout.hpp"
+#include "kiln/dtype.hpp"
+
+namespace kiln::plan {
+
+inline constexpr int kVersion = 1;
+
+/// A number that is read from a call's arguments. Formulas refer to symbols by position.
+struct Symbol {
+  std::string name;
+  int argument = 0;
+  int axis = 0;
+  bool is_stride = false;
+};
+
+/// The plan serves a call only if `min <= value <= max`.
+struct Guard {
+  Formula value;
+  std::int64_t min = 0;
+  std::int64_t max = 0;
+};
+
+struct Argument {
+  std::string name;
+  DType dtype = f32;
+  std::vector<Formula> shape;
+  Layout layout;
+  bool by_value = false;  ///< A host number rather than a tensor.
+};
+
+/// Results are dense and row-major.
+struct Result {
+  DType dtype = f32;
+  std::vector<Formula> shape;
+  bool aligned = true;
+  std::optional<int> in_place;  ///< The argument whose buffer it takes.
+};
+
+/// One parameter of a kernel, and where its value comes from.
+struct Parameter {
+  enum class Source : std::uint8_t {
+    argument,      ///< The address of argument `number`, or its value if it is passed by value.
+    result,        ///< The address of result `number`.
+    temporary,     ///< The workspace's address plus `formula` bytes.
+    formula,       ///< The low `bytes` bytes of `formula`.
+    fault_record,  ///< The address of the stream's FaultRecord.
+  };
+
+  Source source = Source::formula;
+  int number = 0;
+  Formula formula;
+  int offset = 0;  ///< In the argument block.
+  int bytes = 8;
+};
+
+/// A one-dimensional launch. It is skipped when `blocks` is 0.
+struct Launch {
+  int kernel = 0;  ///< Its place among the plan's binaries.
+  Formula blocks;
+  Formula threads;
+  int cluster = 1;
+  std::vector<Parameter> parameters;
+  int argument_bytes = 0;
+};
+
+struct Plan {
+  int version = kVersion;
+  std::vector<Symbol> symbols;
+  std::vector<Argument> arguments;
+  std::vector<Result> results;
+  std::vector<Guard> guards;
+  Formula workspace_bytes;  ///< Holds every temporary; aligned to 256 bytes.
+  std::vector<Launch> launches;
+};
+
+}  // namespace kiln::plan

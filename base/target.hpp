@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace kiln {
+
+enum class Backend : std::uint8_t { cpu, cuda, hip };
+
+/// What code is generated for. It follows from a name alone, so no device is needed.
+struct Target {
+  Backend backend = Backend::cpu;
+  std::string name;       ///< "sm_90a", "gfx942", "cpu" or "cpu:x86-64-v3".
+  bool emulated = false;  ///< The GPU source is compiled for the host's emulator instead.
+
+  int generation = 0;     ///< 90 for sm_90a; 9 for gfx942 and 11 for gfx1100.
+  int wave = 1;           ///< Threads in a warp or wavefront.
+  int vector_bytes = 16;  ///< The widest access of a GPU thread, or the CPU's SIMD width.
+  int processors = 1;     ///< Multiprocessors in a typical card; only steers the splitting of work.
+  int max_cluster = 1;    ///< Blocks that can reach each other's shared memory.
+  int shared_bytes = 0;   ///< Static shared memory that a block may use.
+  int argument_bytes = 4096;
+
+  std::string cpu_model;     ///< LLVM's name for the processor.
+  std::string cpu_features;  ///< LLVM's feature list, such as "+avx2,+fma".
+
+  bool is_gpu() const { return backend != Backend::cpu; }
+
+  /// Every field, as text for a cache key.
+  std::string identity() const;
+};
+
+/// Throws, listing the known names, if `name` is not one.
+Target parse_target(std::string_view name);
+
+/// The GPU target `name` as the emulator runs it, which is without clusters.
+Target emulated_target(std::string_view name);
+
+}  // namespace kiln

@@ -1,0 +1,1 @@
+kiln_component(cache USES kiln_base)

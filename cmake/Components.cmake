@@ -1,0 +1,33 @@
+# kiln_component(NAME [USES target...] [EXCLUDE regex])
+#
+# Builds every .cpp under the current folder as kiln_NAME_objects. Tests and the command link the
+# archive kiln_NAME, which shows them the internals; the shared library takes the objects.
+function(kiln_component name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" EXCLUDE USES)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp *.hpp)
+  if(arg_EXCLUDE)
+    list(FILTER sources EXCLUDE REGEX ${arg_EXCLUDE})
+  endif()
+  add_library(kiln_${name}_objects OBJECT ${sources})
+  add_library(kiln_${name} STATIC $<TARGET_OBJECTS:kiln_${name}_objects>)
+  foreach(target kiln_${name}_objects kiln_${name})
+    set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX OPTIMIZE_DEPENDENCIES ON)
+    target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+    target_link_libraries(${target} PUBLIC ${arg_USES})
+  endforeach()
+endfunction()
+
+# kiln_embed(COMPONENT FILE SYMBOL)
+#
+# Defines `const std::string_view kiln::embedded::SYMBOL`, the text of FILE.
+function(kiln_embed component file symbol)
+  set(input ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/embedded/${symbol}.cpp)
+  set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/EmbedFile.cmake)
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${input} -DOUTPUT=${output} -DSYMBOL=${symbol} -P ${script}
+    DEPENDS ${input} ${script}
+    VERBATIM)
+  target_sources(kiln_${component}_objects PRIVATE ${output})
+endfunction()

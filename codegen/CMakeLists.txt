@@ -1,0 +1,1 @@
+kiln_component(codegen USES kiln_ir)

@@ -1,0 +1,63 @@
+// The code generator's front door: graph in, plan and source out. Pure: no driver, no disk.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/layout.hpp"
+#include "base/plan.hpp"
+#include "base/target.hpp"
+#include "ir/graph.hpp"
+
+namespace kiln::codegen {
+
+/// The call that a variant is made for. Named dimensions and free strides stay arguments: their
+/// values here only choose among schedules, and each such choice becomes a guard of the plan.
+struct Call {
+  struct Argument {
+    std::vector<std::int64_t> shape;
+    std::vector<std::int64_t> strides;  ///< May be empty if the layout is dense.
+    Layout layout;
+    bool by_value = false;
+  };
+
+  struct Result {
+    bool aligned = true;
+    /// The argument whose buffer it takes, which is dense and has the result's dtype and shape.
+    std::optional<int> in_place;
+  };
+
+  std::vector<Argument> arguments;
+  std::vector<Result> results;
+
+  /// Ignores the shapes and strides, and makes the variant that serves all of them.
+  bool any_size = false;
+};
+
+struct LowerOptions {
+  bool fast_math = false;
+  bool fuse = true;      ///< Off, each operation but a view is a kernel of its own.
+  bool explain = false;  ///< Fills in Program::explanation.
+};
+
+struct KernelSource {
+  std::string entry;
+  std::string text;
+};
+
+struct Program {
+  plan::Plan plan;
+  std::vector<KernelSource> kernels;  ///< By plan::Launch::kernel, without repeats.
+  /// For people: each launch with its operations and schedule, each refused fusion with its
+  /// reason, the temporaries and the guards.
+  std::string explanation;
+};
+
+/// Verifies, simplifies, fuses, schedules and prints. Throws a shape error if the call's sizes
+/// break one of the graph's requirements.
+Program lower(const ir::Graph& graph, const Call& call, const Target& target,
+              const LowerOptions& options = {});
+
+}  // namespace kiln::codegen

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kiln/export.h"
+
+namespace kiln {
+
+namespace runtime {
+class Device;
+class Event;
+class Stream;
+struct Access;
+}  // namespace runtime
+
+class Stream;
+
+/// A place where tensors live and kernels run. A cheap handle; devices are never destroyed.
+class KILN_API Device {
+ public:
+  /// Opens "cpu", "cuda:N", "hip:N" or "emu:TARGET". Throws, saying why, if it is not there.
+  explicit Device(std::string_view name);
+
+  /// `KILN_DEVICE` if set, else the first GPU, else the CPU.
+  static Device best();
+
+  const std::string& name() const;
+
+  /// The hardware's own name, such as "NVIDIA H100 80GB HBM3".
+  std::string description() const;
+
+  /// What kernels are compiled for, such as "sm_90a".
+  const std::string& target() const;
+
+  /// The stream used when a call names none.
+  Stream default_stream() const;
+
+  /// Waits for every stream, and throws if a kernel reported a fault.
+  void synchronize() const;
+
+  friend bool operator==(const Device&, const Device&) = default;
+
+ private:
+  friend struct runtime::Access;
+  explicit Device(runtime::Device* device) : device_(device) {}
+
+  runtime::Device* device_;
+};
+
+/// The GPUs present, then the CPU.
+KILN_API std::vector<Device> devices();
+
+/// A point in a stream's work.
+class KILN_API Event {
+ public:
+  void synchronize() const;
+
+  /// Device time from `start` to this event. Waits for both.
+  double seconds_since(const Event& start) const;
+
+ private:
+  friend struct runtime::Access;
+  explicit Event(std::shared_ptr<runtime::Event> event) : event_(std::move(event)) {}
+
+  std::shared_ptr<runtime::Event> event_;
+};
+
+/// An ordered queue of work on one device. Copies refer to the same queue.
+class KILN_API Stream {
+ public:
+  /// A new stream.
+  explicit Stream(const Device& device);
+
+  /// The caller's own `CUstream` or `cudaStream_t`, which must outlive the work given to it.
+  /// It may be capturing a graph.
+  static Stream borrow(void* handle, const Device& device);
+
+  Device device() const;
+
+  /// Waits for the work so far, and throws if a kernel reported a fault.
+  void synchronize() const;
+
+  /// Marks the end of the work so far.
+  Event record() const;
+
+  /// Holds later work back until `event` has happened.
+  void wait(const Event& event) const;
+
+ private:
+  friend struct runtime::Access;
+  explicit Stream(std::shared_ptr<runtime::Stream> stream) : stream_(std::move(stream)) {}
+
+  std::shared_ptr<runtime::Stream> stream_;
+};
+
+}  // namespace kiln

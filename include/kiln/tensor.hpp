@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kiln/device.hpp"
+#include "kiln/dtype.hpp"
+#include "kiln/export.h"
+
+namespace kiln {
+
+namespace runtime {
+struct TensorData;
+}
+
+/// Sizes, or strides counted in elements.
+using Shape = std::vector<std::int64_t>;
+
+/// A strided array on a device. Copies of a Tensor share its memory.
+class KILN_API Tensor {
+ public:
+  /// Dense, row-major and uninitialised.
+  static Tensor empty(const Shape& shape, DType dtype, const Device& device);
+
+  /// A dense copy of host memory, which must hold exactly the tensor's bytes.
+  static Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
+                           const Device& device);
+
+  /// The caller's device memory, with no copy. It must outlive the work that uses it.
+  static Tensor borrow(void* pointer, const Shape& shape, DType dtype, const Device& device);
+  static Tensor borrow(void* pointer, const Shape& shape, const Shape& strides, DType dtype,
+                       const Device& device);
+
+  DType dtype() const;
+  const Shape& shape() const;
+  const Shape& strides() const;
+  int rank() const;
+  std::int64_t size() const;
+  Device device() const;
+
+  /// The device address of the element whose indices are all 0.
+  void* data() const;
+
+  /// Whether the elements are row-major with no gaps.
+  bool is_dense() const;
+
+  /// Another view of the same memory, `offset` elements on. Throws if it would reach outside.
+  Tensor as_strided(const Shape& shape, const Shape& strides, std::int64_t offset = 0) const;
+
+  /// The elements in row-major order. Waits for the device's default stream.
+  std::vector<std::byte> to_bytes() const;
+
+  /// A dense copy on `device`.
+  Tensor to(const Device& device) const;
+
+ private:
+  friend struct runtime::Access;
+  explicit Tensor(std::shared_ptr<const runtime::TensorData> data) : data_(std::move(data)) {}
+
+  std::shared_ptr<const runtime::TensorData> data_;
+};
+
+}  // namespace kiln

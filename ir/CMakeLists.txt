@@ -1,0 +1,1 @@
+kiln_component(ir USES kiln_base)

@@ -1,0 +1,1 @@
+kiln_component(ops USES kiln_ir)

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/graph.hpp"
+
+namespace kiln::ops {
+
+/// Parses `.kiln` text with the table of every operation, and builds the graph of `function`, or of
+/// the last `def` if that is empty. `file` is only for errors, which read
+/// "file:line:column: what is wrong" and show the line.
+ir::Graph parse_program(std::string_view text, std::string_view file,
+                        std::string_view function = {});
+
+}  // namespace kiln::ops

@@ -1,0 +1,1 @@
+kiln_component(runtime USES kiln_base)
