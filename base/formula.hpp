@@ -6,7 +6,7 @@
 
 namespace kiln {
 
-/// An integer function of a plan's symbols, as plain data: a postfix program.
+/// An integer function of a plan's symbols, as plain data: a postfix program. With no steps, 0.
 struct Formula {
   enum class Op : std::uint8_t { constant, symbol, add, multiply, floor_div, floor_mod, min, max };
 
