@@ -40,7 +40,7 @@ class Index {
   /// are equal.
   static Index symbol(std::string name, Range range = {.min = 0});
 
-  /// A new position in `[0, extent)`, which only a kernel knows.
+  /// A new position in `[0, extent)`, which only a kernel knows. If `extent` is 1 it is just 0.
   static Index variable(const Index& extent);
 
   static Index of(AtomPtr atom);
@@ -51,6 +51,7 @@ class Index {
   /// The expression is the sum of its terms and its offset.
   std::span<const Term> terms() const;
   std::int64_t offset() const { return offset_; }
+  Index with_offset(std::int64_t offset) const;
 
   std::optional<std::int64_t> constant() const;
 
@@ -86,6 +87,7 @@ struct Atom {
   Index right;
   Range range;
   bool uniform = true;
+  int weight = 1;  ///< The atoms in it, itself included.
   std::size_t hash = 0;
 
   bool is_leaf() const { return kind == Kind::symbol || kind == Kind::variable; }
@@ -111,6 +113,9 @@ Index max(const Index& a, const Index& b);
 /// True only if it holds for every value of the symbols and variables.
 bool provably_non_negative(const Index& a);
 bool provably_less(const Index& a, const Index& b);
+
+/// The atoms in `a`, nested ones included: a measure of what it costs to compute.
+int weight_of(const Index& a);
 
 /// Whether the symbol or variable `leaf` occurs in `a`.
 bool depends_on(const Index& a, const Index& leaf);
