@@ -94,12 +94,18 @@ class Builder {
   void fault(int record, FaultCode code, Value value, Value limit);
 
  private:
+  Value innermost() const { return open_.empty() ? Value() : open_.back(); }
+  Value create(Instruction instruction, Value owner);
+  Value place(Value value);
   Value append(Instruction instruction);
   Value append_pure(Instruction instruction);
-  Value fold(ir::ElementOp op, std::span<const Value> operands);
+  void fill_body(Instruction instruction, const std::function<void(Value)>& body);
+  std::optional<Instruction> access(Opcode opcode, int buffer, Type type,
+                                    std::vector<Value> operands, Value mask, int alignment);
+
+  Value unsplat(Value value) const;
+  Value fold(ir::ElementOp op, DType dtype, std::span<const Value> operands);
   Value make_element(ir::ElementOp op, DType dtype, std::vector<Value> operands);
-  void access(Opcode opcode, int buffer, Value offset, Value value, Value mask, int alignment);
-  void fill_body(Value owner, const std::function<void()>& body);
 
   Kernel kernel_;
   std::vector<Value> open_;    ///< The loops and branches being filled, outermost first.

@@ -148,4 +148,7 @@ struct Kernel {
 /// Throws an internal error unless `kernel` obeys the rules above.
 void verify(const Kernel& kernel);
 
+/// Takes out of the bodies whatever has no effect and no use.
+void remove_dead_code(Kernel& kernel);
+
 }  // namespace kiln::codegen
