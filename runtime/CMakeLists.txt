@@ -1,1 +1,3 @@
-kiln_component(runtime USES kiln_base)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+kiln_component(runtime USES kiln_base OpenMP::OpenMP_CXX)

@@ -63,9 +63,11 @@ class KILN_API Event {
 
  private:
   friend struct runtime::Access;
-  explicit Event(std::shared_ptr<runtime::Event> event) : event_(std::move(event)) {}
+  Event(std::shared_ptr<runtime::Event> event, runtime::Device* device)
+      : event_(std::move(event)), device_(device) {}
 
   std::shared_ptr<runtime::Event> event_;
+  runtime::Device* device_;
 };
 
 /// An ordered queue of work on one device. Copies refer to the same queue.

@@ -1,0 +1,27 @@
+// From source to something that runs: the cache in memory, then the one on disk, then a compiler.
+// Everything here may be called from many threads; those that want one kernel share one compile.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/target.hpp"
+#include "codegen/lower.hpp"
+#include "kiln/jit.hpp"
+#include "runtime/device.hpp"
+
+namespace kiln::detail {
+
+/// A kernel for each source, in order. The misses compile in parallel.
+std::vector<std::shared_ptr<runtime::Kernel>> load_kernels(
+    runtime::Device& device, std::span<const codegen::KernelSource> sources, bool fast_math);
+
+/// The same with no device: a binary for each source, from the disk or a compiler.
+std::vector<std::shared_ptr<const runtime::Binary>> build_binaries(
+    const Target& target, std::span<const codegen::KernelSource> sources, bool fast_math);
+
+/// The part of kiln::statistics() that is counted here: everything but `launches`.
+Statistics kernel_statistics();
+
+}  // namespace kiln::detail

@@ -1,0 +1,60 @@
+#include <limits>
+
+#include "base/error.hpp"
+#include "runtime/cpu/backend.hpp"
+#include "runtime/cpu/llvm_part.hpp"
+#include "runtime/cpu/memory.hpp"
+#include "runtime/cpu/parallel.hpp"
+#include "runtime/host_stream.hpp"
+
+namespace kiln::runtime {
+namespace {
+
+class CpuKernel final : public Kernel {
+ public:
+  CpuKernel(const Binary& binary, const std::string& entry) : object_(binary.code, entry) {}
+
+  CpuEntry entry() const { return object_.entry(); }
+
+ private:
+  LoadedObject object_;
+};
+
+class CpuDevice final : public HostDevice {
+ public:
+  CpuDevice() : HostDevice("cpu", parse_target("cpu"), Workspace::reused) {}
+
+  std::string description() const override {
+    const int threads = cpu_threads();
+    return fmt::format("{}, {} thread{}", target().cpu_model, threads, threads == 1 ? "" : "s");
+  }
+
+  std::shared_ptr<Buffer> allocate(std::size_t bytes,
+                                   const std::shared_ptr<Stream>& /*stream*/) override {
+    return memory_.allocate(bytes);
+  }
+
+  std::shared_ptr<Kernel> load(const Binary& binary, const std::string& entry) override {
+    return std::make_shared<CpuKernel>(binary, entry);
+  }
+
+  void run(const Kernel& kernel, const LaunchShape& shape,
+           std::span<const std::byte> arguments) override {
+    ensure(shape.blocks[0] <= std::numeric_limits<std::int32_t>::max() && shape.blocks[1] == 1 &&
+               shape.blocks[2] == 1,
+           "a CPU launch has one axis, of fewer than 2^31 blocks");
+    run_blocks(static_cast<const CpuKernel&>(kernel).entry(), arguments.data(),
+               static_cast<std::int32_t>(shape.blocks[0]));
+  }
+
+ private:
+  CpuMemory memory_{HostDevice::memory_bytes()};
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_cpu() {
+  return std::make_unique<CpuDevice>();
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,104 @@
+#include "runtime/registry.hpp"
+
+#include <array>
+#include <charconv>
+#include <map>
+#include <mutex>
+
+#include "base/error.hpp"
+#include "base/immortal.hpp"
+#include "runtime/cpu/backend.hpp"
+
+namespace kiln::runtime {
+namespace {
+
+/// Looks for a back end's devices once.
+template <Discovery (*discover)()>
+const Discovery& remembered() {
+  static const Immortal<Discovery> found(discover());
+  return *found;
+}
+
+struct GpuBackend {
+  std::string_view prefix;
+  const Discovery& (*discover)();
+  std::unique_ptr<Device> (*open)(int ordinal);
+};
+
+/// In order of preference.
+constexpr std::array<GpuBackend, 0> kGpuBackends = {};
+
+[[noreturn]] void fail_unknown(std::string_view name) {
+  fail(ErrorKind::unavailable,
+       "unknown device '{}'; devices look like cpu, cuda:0, hip:0, emu:sm_80 or emu:gfx90a", name);
+}
+
+std::unique_ptr<Device> open_gpu(const GpuBackend& backend, std::string_view name,
+                                 std::string_view number) {
+  int ordinal = -1;
+  std::from_chars(number.data(), number.data() + number.size(), ordinal);
+  // A device has one spelling, so that it is opened once.
+  if (ordinal < 0 || std::to_string(ordinal) != number) {
+    fail_unknown(name);
+  }
+  const Discovery& found = backend.discover();
+  if (found.count == 0) {
+    fail(ErrorKind::unavailable, "device {} is not available: {}", name, found.why_none);
+  }
+  if (ordinal >= found.count) {
+    fail(ErrorKind::unavailable, "device {} is not available: the last one is {}:{}", name,
+         backend.prefix, found.count - 1);
+  }
+  return backend.open(ordinal);
+}
+
+std::unique_ptr<Device> open_device(std::string_view name) {
+  if (name == "cpu") {
+    return open_cpu();
+  }
+  const std::size_t colon = name.find(':');
+  if (colon == std::string_view::npos) {
+    fail_unknown(name);
+  }
+  const std::string_view prefix = name.substr(0, colon);
+  const std::string_view rest = name.substr(colon + 1);
+  for (const GpuBackend& backend : kGpuBackends) {
+    if (prefix == backend.prefix) {
+      return open_gpu(backend, name, rest);
+    }
+  }
+  fail_unknown(name);
+}
+
+}  // namespace
+
+Device& device_named(std::string_view name) {
+  static std::mutex mutex;
+  static const Immortal<std::map<std::string, std::unique_ptr<Device>, std::less<>>> devices;
+  const std::scoped_lock lock(mutex);
+  auto found = devices->find(name);
+  if (found == devices->end()) {
+    found = devices->emplace(name, open_device(name)).first;
+  }
+  return *found->second;
+}
+
+std::vector<BackendStatus> gpu_backends() {
+  std::vector<BackendStatus> statuses;
+  statuses.reserve(kGpuBackends.size());
+  for (const GpuBackend& backend : kGpuBackends) {
+    statuses.push_back({backend.prefix, backend.discover()});
+  }
+  return statuses;
+}
+
+std::string first_device_name() {
+  for (const GpuBackend& backend : kGpuBackends) {
+    if (backend.discover().count > 0) {
+      return fmt::format("{}:0", backend.prefix);
+    }
+  }
+  return "cpu";
+}
+
+}  // namespace kiln::runtime
