@@ -6,6 +6,8 @@
 namespace kiln::cache {
 
 Key Key::of(std::span<const std::string_view> parts) {
+  // Picks the fastest code that the processor can run. The hash is the same if it fails.
+  [[maybe_unused]] static const int started = sodium_init();
   Key key;
   crypto_generichash_state state;
   crypto_generichash_init(&state, nullptr, 0, key.digest.size());

@@ -17,6 +17,10 @@ struct Key {
 
   std::string hex() const;
 
+  std::string_view bytes() const {
+    return {reinterpret_cast<const char*>(digest.data()), digest.size()};
+  }
+
   friend auto operator<=>(const Key&, const Key&) = default;
 };
 

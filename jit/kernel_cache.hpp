@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "base/target.hpp"
+#include "cache/key.hpp"
 #include "codegen/lower.hpp"
+#include "jit/compilers/compiler.hpp"
 #include "kiln/jit.hpp"
 #include "runtime/device.hpp"
 
@@ -20,6 +22,9 @@ std::vector<std::shared_ptr<runtime::Kernel>> load_kernels(
 /// The same with no device: a binary for each source, from the disk or a compiler.
 std::vector<std::shared_ptr<const runtime::Binary>> build_binaries(
     const Target& target, std::span<const codegen::KernelSource> sources, bool fast_math);
+
+/// What a binary is cached under: a hash of all that it depends on, and of no path.
+cache::Key binary_key(Compiler& compiler, const CompileJob& job);
 
 /// The part of kiln::statistics() that is counted here: everything but `launches`.
 Statistics kernel_statistics();

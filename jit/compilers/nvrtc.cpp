@@ -1,0 +1,213 @@
+// CUDA source to a cubin and PTX.
+#include <fmt/format.h>
+#include <glob.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <mutex>
+#include <utility>
+
+#include "base/environment.hpp"
+#include "base/error.hpp"
+#include "base/immortal.hpp"
+#include "base/library.hpp"
+#include "base/log.hpp"
+#include "jit/compilers/compiler.hpp"
+#include "jit/compilers/nvrtc_api.hpp"
+
+namespace kiln::detail {
+namespace {
+
+using nvrtc::Result;
+using Version = std::pair<int, int>;
+
+/// Where NVIDIA's packages on PyPI put the library in a Python environment.
+void add_python_folders(const std::string& prefix, std::vector<std::string>& folders) {
+  const std::string pattern = prefix + "/lib/python3*/site-packages/nvidia/{cu13,cuda_nvrtc}/lib";
+  glob_t found = {};
+  if (glob(pattern.c_str(), GLOB_BRACE, nullptr, &found) == 0) {
+    folders.insert(folders.end(), found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  }
+  globfree(&found);
+}
+
+Library open_nvrtc() {
+  std::vector<std::string> folders;
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const auto root = environment(variable)) {
+      folders.insert(folders.end(), {*root + "/lib64", *root + "/lib"});
+    }
+  }
+  folders.insert(folders.end(), {"", "/usr/local/cuda/lib64"});
+  for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
+    if (const auto prefix = environment(variable)) {
+      folders.push_back(*prefix + "/lib");
+      add_python_folders(*prefix, folders);
+    }
+  }
+  const std::array<std::string, 2> names = {"libnvrtc.so.13", "libnvrtc.so.12"};
+  return Library::open("NVRTC, the CUDA toolkit's compiler (CUDA_HOME says where it is),",
+                       Library::candidates(names, folders));
+}
+
+/// Whether a GPU that came out after the one numbered `newest` could be numbered `generation`.
+bool could_follow(int generation, int newest) {
+  constexpr int kReach = 50;
+  constexpr int kHighestLikelyMinor = 7;
+  return generation > newest && generation <= newest + kReach &&
+         generation % 10 <= kHighestLikelyMinor;
+}
+
+/// One run of the compiler.
+class Compilation {
+ public:
+  Compilation(const nvrtc::Api& api, const std::string& source) : api_(api) {
+    check(api.nvrtcCreateProgram(&program_, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
+  }
+  Compilation(const Compilation&) = delete;
+  Compilation& operator=(const Compilation&) = delete;
+  ~Compilation() { api_.nvrtcDestroyProgram(&program_); }
+
+  Result run(const std::vector<std::string>& options) {
+    std::vector<const char*> pointers(options.size());
+    std::ranges::transform(options, pointers.begin(), &std::string::c_str);
+    return api_.nvrtcCompileProgram(program_, static_cast<int>(pointers.size()), pointers.data());
+  }
+
+  std::string log() const { return text(api_.nvrtcGetProgramLogSize, api_.nvrtcGetProgramLog); }
+  std::string ptx() const { return text(api_.nvrtcGetPTXSize, api_.nvrtcGetPTX); }
+
+  /// Empty if the architecture was a virtual one.
+  std::string cubin() const { return bytes(api_.nvrtcGetCUBINSize, api_.nvrtcGetCUBIN); }
+
+ private:
+  using GetSize = Result(nvrtc::Program, std::size_t*);
+  using Get = Result(nvrtc::Program, char*);
+
+  void check(Result result) const {
+    if (result != Result::success) {
+      fail(ErrorKind::compile, "NVRTC failed: {}", api_.nvrtcGetErrorString(result));
+    }
+  }
+
+  std::string bytes(GetSize* get_size, Get* get) const {
+    std::size_t size = 0;
+    check(get_size(program_, &size));
+    std::string output(size, '\0');
+    if (size > 0) {
+      check(get(program_, output.data()));
+    }
+    return output;
+  }
+
+  std::string text(GetSize* get_size, Get* get) const {
+    std::string output = bytes(get_size, get);
+    output.erase(output.find_last_not_of('\0') + 1);
+    return output;
+  }
+
+  const nvrtc::Api& api_;
+  nvrtc::Program program_ = nullptr;
+};
+
+class NvrtcCompiler final : public Compiler {
+ public:
+  NvrtcCompiler() : library_(open_nvrtc()) {
+#define KILN_BIND(symbol, type) library_.bind(api_.symbol, #symbol);
+    KILN_NVRTC_ENTRY_POINTS(KILN_BIND)
+#undef KILN_BIND
+    int count = 0;
+    api_.nvrtcVersion(&version_.first, &version_.second);
+    api_.nvrtcGetNumSupportedArchs(&count);
+    name_ = fmt::format("NVRTC {}.{}", version_.first, version_.second);
+    if (count <= 0) {
+      fail(ErrorKind::unavailable, "{} ({}) lists no architecture", name_, library_.path());
+    }
+    generations_.resize(count);
+    api_.nvrtcGetSupportedArchs(generations_.data());
+    identity_ = fmt::format("{} {}", name_, library_.identity());
+    log::debug("loaded {} from {}", name_, library_.path());
+  }
+
+  const std::string& identity() override { return identity_; }
+
+  std::vector<std::string> options(const CompileJob& job) override {
+    std::vector<std::string> options = {"--gpu-architecture=" + architecture(job.target),
+                                        "--std=c++17",
+                                        "--device-as-default-execution-space",
+                                        "--ftz=false",
+                                        fmt::format("--fmad={}", job.fast_math),
+                                        fmt::format("--prec-div={}", !job.fast_math),
+                                        fmt::format("--prec-sqrt={}", !job.fast_math)};
+    if (version_ >= Version(12, 4)) {
+      options.emplace_back("--minimal");
+    }
+    if (version_ >= Version(12, 9)) {
+      // NVRTC's own cache would start the driver, and store what Kiln stores anyway.
+      options.emplace_back("--no-cache");
+    }
+    return options;
+  }
+
+  runtime::Binary compile(const CompileJob& job) override {
+    std::call_once(builtins_loaded_, [this] { load_builtins(); });
+    Compilation compilation(api_, job.source);
+    const Result result = compilation.run(options(job));
+    if (result == Result::invalid_option) {
+      fail(ErrorKind::unavailable, "{} can't compile for target '{}': {}", name_, job.target.name,
+           compilation.log());
+    }
+    if (result != Result::success) {
+      fail(ErrorKind::compile, "{} could not compile {} for {} ({}):\n{}", name_, job.entry,
+           job.target.name, api_.nvrtcGetErrorString(result), compilation.log());
+    }
+    return {.code = compilation.cubin(), .portable = compilation.ptx()};
+  }
+
+  std::string assembly(const CompileJob& job) override { return compile(job).portable; }
+
+ private:
+  std::string architecture(const Target& target) const {
+    if (std::ranges::count(generations_, target.generation) > 0) {
+      return target.name;
+    }
+    const int newest = std::ranges::max(generations_);
+    if (could_follow(target.generation, newest) && !target.name.ends_with('a')) {
+      log::warn_once(target.name, "{} does not know {}, so it gets PTX for compute_{}", name_,
+                     target.name, newest);
+      return fmt::format("compute_{}", newest);
+    }
+    fail(ErrorKind::unavailable, "unknown target '{}'; {} knows sm_{}", target.name, name_,
+         fmt::join(generations_, ", sm_"));
+  }
+
+  /// NVRTC asks the loader for its companion library by name, which fails if the two are in a
+  /// folder that the loader does not search, unless the companion is loaded already.
+  void load_builtins() const {
+    std::filesystem::path path = library_.path();
+    path.replace_filename(
+        fmt::format("libnvrtc-builtins.so.{}.{}", version_.first, version_.second));
+    std::error_code ignored;
+    if (std::filesystem::exists(path, ignored)) {
+      Library::open("NVRTC's library of built-in functions", std::array{path.string()});
+    }
+  }
+
+  Library library_;
+  nvrtc::Api api_;
+  Version version_;
+  std::string name_;
+  std::string identity_;
+  std::vector<int> generations_;
+  std::once_flag builtins_loaded_;
+};
+
+}  // namespace
+
+Compiler& nvrtc_compiler() {
+  static const Immortal<NvrtcCompiler> compiler;
+  return *compiler;
+}
+
+}  // namespace kiln::detail
