@@ -1,0 +1,247 @@
+#include "codegen/llvm_source/printer.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+#include "base/arithmetic.hpp"
+#include "base/dtype.hpp"
+#include "base/error.hpp"
+#include "base/fault.hpp"
+#include "codegen/llvm_source/element.hpp"
+#include "codegen/llvm_source/memory.hpp"
+#include "codegen/llvm_source/term.hpp"
+
+namespace kiln::codegen {
+namespace llvm_source {
+namespace {
+
+/// Tells LLVM to keep 512-bit vectors whole, and to touch each page of a large stack frame.
+constexpr std::string_view kAttributes =
+    R"(nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" )"
+    R"("probe-stack"="inline-asm")";
+
+/// The kernel's own code goes in an inner function, because only a parameter can be `noalias`.
+class Printer {
+ public:
+  Printer(const Kernel& kernel, const Target& target)
+      : kernel_(kernel),
+        function_(target),
+        entry_(target),
+        terms_(kernel.instructions.size()),
+        buffers_(kernel.buffers.size()) {}
+
+  std::string print() {
+    unpack_arguments();
+    allocate_shared_buffers();
+    count({&function_, {i32}, "%first"}, {&function_, {i32}, "%end"}, 1, [&](const Term& block) {
+      block_index_ = block;
+      write_body(kernel_.body);
+    });
+    entry_.run("call void @{}.blocks({}i32 %first, i32 %end)", kernel_.name, parameters_);
+
+    std::string text = fmt::format("target triple = \"{}-unknown-linux-gnu\"\n\n",
+                                   function_.is_x86() ? "x86_64" : "aarch64");
+    text += definition("internal void @" + kernel_.name + ".blocks", parameters_, function_);
+    text += definition("void @" + kernel_.name, "ptr %arguments, ", entry_);
+    for (const std::string& declaration : function_.declarations()) {
+      text += declaration + "\n";
+    }
+    return text + fmt::format("\nattributes #0 = {{ {} }}\n", kAttributes);
+  }
+
+ private:
+  static std::string definition(std::string_view head, std::string_view parameters,
+                                const Function& function) {
+    return fmt::format("define {}({}i32 %first, i32 %end) #0 {{\n{}  ret void\n}}\n\n", head,
+                       parameters, function.body());
+  }
+
+  void unpack_arguments() {
+    std::int64_t offset = 0;
+    for (std::size_t number = 0; number < kernel_.parameters.size(); ++number) {
+      const Parameter& parameter = kernel_.parameters[number];
+      const bool pointer = parameter.buffer >= 0;
+      const std::string type = pointer ? "ptr" : type_name({parameter.dtype});
+      const int bytes = pointer ? sizeof(void*) : dtype_bytes(parameter.dtype);
+      offset = round_up(offset, bytes);
+      const std::string address = entry_.define("getelementptr i8, ptr %arguments, i64 {}", offset);
+      entry_.run("%p{} = load {}, ptr {}, align 1", number, type, address);
+      parameters_ += fmt::format("{}{} %p{}, ", type, pointer ? " noalias" : "", number);
+      if (pointer) {
+        buffers_[parameter.buffer] = fmt::format("%p{}", number);
+      }
+      offset += bytes;
+    }
+  }
+
+  void allocate_shared_buffers() {
+    for (std::size_t number = 0; number < kernel_.buffers.size(); ++number) {
+      const Buffer& buffer = kernel_.buffers[number];
+      if (buffer.space == Buffer::Space::shared) {
+        buffers_[number] = function_.allocate(
+            fmt::format("[{} x i8]", storage_bytes(buffer.dtype, buffer.size)), 64);
+      }
+    }
+  }
+
+  void count(const Term& begin, const Term& end, const Operand& step,
+             const std::function<void(const Term&)>& body) {
+    function_.when(less(begin, end), [&] {
+      const std::string before = function_.current_block();
+      const std::string loop = function_.fresh_name("loop");
+      function_.run("br label %{}", loop);
+      function_.begin_block(loop);
+      const Term counter = function_.term(begin.type, "phi {} [{}, %{}], [%{}.next, %{}.latch]",
+                                          type_name(begin.type), begin.name, before, loop, loop);
+      body(counter);
+      function_.run("br label %{}.latch", loop);
+      function_.begin_block(loop + ".latch");
+      const Term next{&function_, begin.type, "%" + loop + ".next"};
+      function_.run("{} = add {} {}, {}", next.name,
+                    is_signed_integer(begin.type.dtype) ? "nsw" : "nuw", counter.typed(),
+                    step.like(begin).name);
+      function_.run("br {}, label %{}, label %{}.end", less(next, end).typed(), loop, loop);
+      function_.begin_block(loop + ".end");
+    });
+  }
+
+  void write_body(const std::vector<Value>& body) {
+    for (const Value value : body) {
+      terms_[value.id] = write(value);
+    }
+  }
+
+  /// The instruction's result, if it has one. That of a variable is its address.
+  Term write(Value value) {
+    const Instruction& instruction = kernel_[value];
+    const Type type = instruction.type;
+    std::vector<Term> operands;
+    for (const Value operand : instruction.operands) {
+      operands.push_back(terms_[operand.id]);
+    }
+    switch (instruction.opcode) {
+      case Opcode::constant:
+        return function_.constant({type.dtype, instruction.immediate});
+      case Opcode::parameter:
+        return {&function_, type, fmt::format("%p{}", instruction.immediate)};
+      case Opcode::block_index:
+        return block_index_;
+      case Opcode::element:
+        return write_element(instruction.element, operands, type.dtype);
+      case Opcode::splat:
+        return splat(operands[0], type.lanes);
+      case Opcode::compose:
+        return compose(operands);
+      case Opcode::pick:
+        return pick(instruction, operands);
+      case Opcode::opaque:  // Only GPU schedules have registers to save this way.
+        return operands[0];
+      case Opcode::load:
+        return write_load(access_of(instruction, operands, 1));
+      case Opcode::variable: {
+        const Term variable{&function_, operands[0].type,
+                            function_.allocate(type_name(operands[0].type), 64)};
+        assign(variable, operands[0]);
+        return variable;
+      }
+      case Opcode::read:
+        return function_.term(type, "load {}, ptr {}", type_name(type), operands[0].name);
+      default:
+        write_statement(value, operands);
+        return {};
+    }
+  }
+
+  void write_statement(Value value, const std::vector<Term>& operands) {
+    const Instruction& instruction = kernel_[value];
+    switch (instruction.opcode) {
+      case Opcode::store:
+        write_store(access_of(instruction, operands, 2), operands[1]);
+        break;
+      case Opcode::atomic_add:
+        write_atomic_add(access_of(instruction, operands, 2), operands[1]);
+        break;
+      case Opcode::assign:
+        assign(operands[0], operands[1]);
+        break;
+      case Opcode::loop:
+        count(operands[0], operands[1], operands[2], [&](const Term& counter) {
+          terms_[value.id] = counter;
+          write_body(instruction.body);
+        });
+        break;
+      case Opcode::branch:
+        function_.when(operands[0], [&] { write_body(instruction.body); });
+        break;
+      case Opcode::fault:
+        report_fault(instruction, operands[0], operands[1]);
+        break;
+      default:
+        internal_error("a CPU kernel holds an instruction that is for GPUs");
+    }
+  }
+
+  Access access_of(const Instruction& instruction, const std::vector<Term>& operands,
+                   std::size_t mask_position) const {
+    const bool masked = operands.size() > mask_position;
+    return {.base = buffers_[instruction.buffer],
+            .type = mask_position > 1 ? operands[1].type : instruction.type,
+            .offset = operands[0],
+            .mask = masked ? &operands[mask_position] : nullptr,
+            .alignment = instruction.alignment};
+  }
+
+  void assign(const Term& variable, const Term& value) {
+    function_.run("store {}, ptr {}", value.typed(), variable.name);
+  }
+
+  Term pick(const Instruction& instruction, const std::vector<Term>& sources) {
+    const int lanes = sources[0].type.lanes;
+    if (lanes == 1 || instruction.selection.size() == 1) {
+      std::vector<Term> picked;
+      for (const int lane : instruction.selection) {
+        picked.push_back(lane_of(sources[lane / lanes], lane % lanes));
+      }
+      return compose(picked);
+    }
+    std::string selection;
+    for (const int lane : instruction.selection) {
+      selection += fmt::format("{}i32 {}", selection.empty() ? "" : ", ", lane);
+    }
+    return function_.term(instruction.type, "shufflevector {}, {}, <{} x i32> <{}>",
+                          sources.front().typed(), sources.back().typed(), instruction.type.lanes,
+                          selection);
+  }
+
+  void report_fault(const Instruction& instruction, const Term& value, const Term& limit) {
+    const std::string& record = buffers_[instruction.buffer];
+    const std::string exchange = function_.define(
+        "cmpxchg ptr {}, i32 0, i32 {} monotonic monotonic", record, instruction.immediate);
+    const auto fill = [&](std::size_t offset, const Term& field) {
+      function_.run("store {}, ptr {}", field.typed(),
+                    function_.define("getelementptr i8, ptr {}, i64 {}", record, offset));
+    };
+    function_.when(function_.term({boolean}, "extractvalue {{ i32, i1 }} {}, 1", exchange), [&] {
+      fill(offsetof(FaultRecord, value), value);
+      fill(offsetof(FaultRecord, limit), limit);
+    });
+  }
+
+  const Kernel& kernel_;
+  Function function_;
+  Function entry_;
+  std::vector<Term> terms_;           ///< By Value::id.
+  std::vector<std::string> buffers_;  ///< The address of each.
+  std::string parameters_;            ///< Each is followed by a comma.
+  Term block_index_;
+};
+
+}  // namespace
+}  // namespace llvm_source
+
+std::string print_llvm_source(const Kernel& kernel, const Target& target) {
+  return llvm_source::Printer(kernel, target).print();
+}
+
+}  // namespace kiln::codegen

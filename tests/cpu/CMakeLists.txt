@@ -1,0 +1,3 @@
+if(KILN_CPU)
+  kiln_test(cpu kiln_jit)
+endif()
