@@ -1,0 +1,108 @@
+#include "ir/conditions.hpp"
+
+#include <fmt/core.h>
+
+namespace kiln::ir {
+namespace {
+
+class Conditions {
+ public:
+  explicit Conditions(const Node& node) : node_(node) {}
+
+  std::vector<Requirement> collect() && {
+    for (const Index& size : node_.shape) {
+      need(size, "a size is negative");
+    }
+    std::visit([this](const auto& primitive) { add(primitive); }, node_.op);
+    return std::move(unproven_);
+  }
+
+ private:
+  void need(const Index& non_negative, std::string_view otherwise) {
+    if (!provably_non_negative(non_negative)) {
+      unproven_.push_back({non_negative, fmt::format("{}: {}", describe(node_), otherwise)});
+    }
+  }
+
+  /// A view may point anywhere along an axis of which it reads no element.
+  void need_unless_empty(const Index& non_negative, const Index& count,
+                         std::string_view otherwise) {
+    if (!provably_non_negative(non_negative)) {
+      need(provably_less(0, count) ? non_negative : max(non_negative, -count), otherwise);
+    }
+  }
+
+  const Indices& source_shape() const { return node_.operands.front()->shape; }
+
+  void add(const auto& /*primitive*/) {}
+
+  void add(const Reshape& /*reshape*/) {
+    const Index spare = node_.size() - product(source_shape());
+    if (spare != 0) {
+      unproven_.push_back(
+          {min(spare, -spare), fmt::format("reshape: {} does not fill {}",
+                                           type_of(*node_.operands[0]), to_string(node_.shape))});
+    }
+  }
+
+  void add(const Slice& slice) {
+    for (int axis = 0; axis < node_.rank(); ++axis) {
+      const Index& count = node_.shape[axis];
+      const Index& first = slice.start[axis];
+      const Index last = first + slice.step[axis] * (count - 1);
+      const bool forward = slice.step[axis] > 0;
+      need_unless_empty(forward ? first : last, count, "it reads before the start");
+      need_unless_empty(source_shape()[axis] - 1 - (forward ? last : first), count,
+                        "it reads past the end");
+    }
+  }
+
+  void add(const Window& window) {
+    const Index& count = node_.shape[window.axis];
+    const Index& width = node_.shape.back();
+    const Index last = window.step * (count - 1) + window.dilation * (width - 1);
+    need_unless_empty(source_shape()[window.axis] - 1 - last, min(count, width),
+                      "it reads past the end");
+  }
+
+  void add(const Reduce& reduce) {
+    const ReduceOp op = reduce.op;
+    if (op == ReduceOp::max || op == ReduceOp::min || op == ReduceOp::argmax ||
+        op == ReduceOp::argmin) {
+      for (const int axis : reduce.axes) {
+        need(source_shape()[axis] - 1, "an empty axis has no extreme");
+      }
+    }
+  }
+
+  void add(const UpdateSlice& /*update*/) {
+    for (int axis = 0; axis < node_.rank(); ++axis) {
+      need(node_.shape[axis] - node_.operands[1]->shape[axis],
+           "the update is larger than the data");
+    }
+  }
+
+  void add(const ArgSort& sort) {
+    need(source_shape()[sort.axis] - node_.shape[sort.axis],
+         "more positions are asked for than the axis has");
+  }
+
+  const Node& node_;
+  std::vector<Requirement> unproven_;
+};
+
+}  // namespace
+
+std::vector<Requirement> unproven_conditions(const Node& node) {
+  return Conditions(node).collect();
+}
+
+std::string describe(const Node& node) {
+  std::string operands;
+  for (const NodePtr& operand : node.operands) {
+    operands += (operands.empty() ? "" : ", ") + type_of(*operand);
+  }
+  return fmt::format("{}({}) -> {}", name_of(node), operands, type_of(node));
+}
+
+}  // namespace kiln::ir
