@@ -16,6 +16,8 @@ struct Comparison {
   /// Whether the rules for numbers fix every bit of this result, NaN's payload aside.
   bool must_be_exact = true;
   std::int64_t mismatches = 0;
+  /// The elements that may rightly be anything, such as the argmax of a near tie.
+  std::int64_t undetermined = 0;
   /// The largest absolute difference between finite elements.
   double max_error = 0;
   /// One line for people, which names the worst element if any differs.

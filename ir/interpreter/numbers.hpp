@@ -45,13 +45,9 @@ Number minimum_of(Number a, Number b) {
 /// Arrays are widened a block at a time, which stays in the processor's cache.
 inline constexpr std::int64_t kBlockSize = 512;
 
-/// Sets each element of `result` to `function` of the operands' elements, read as `Number`.
-/// It may be one of them.
-template <class Number, class Function, std::same_as<HostArray>... Arrays>
-void transform_elements(HostArray& result, Function function, const Arrays&... operands) {
-  using Result = decltype(function((static_cast<void>(operands), Number{})...));
-  using Stored = std::conditional_t<std::is_same_v<Result, bool>, std::int64_t, Result>;
-  const std::int64_t size = result.size();
+/// Calls `visit(first, count, blocks...)` for each block of the `size` elements of the operands.
+template <class Number, class Visit, std::same_as<HostArray>... Arrays>
+void for_each_block(std::int64_t size, Visit visit, const Arrays&... operands) {
   for (std::int64_t first = 0; first < size; first += kBlockSize) {
     const std::int64_t count = std::min(kBlockSize, size - first);
     const auto block_of = [&](const HostArray& operand) {
@@ -59,14 +55,34 @@ void transform_elements(HostArray& result, Function function, const Arrays&... o
       operand.load<Number>(first, std::span(block).first(count));
       return block;
     };
-    std::array<Stored, kBlockSize> results;
-    [&](const auto&... blocks) {
-      for (std::int64_t i = 0; i < count; ++i) {
-        results[i] = function(blocks[i]...);
-      }
-    }(block_of(operands)...);
-    result.store<Stored>(first, std::span(results).first(count));
+    visit(first, count, block_of(operands)...);
   }
+}
+
+/// Calls `visit(offset, elements...)` at each of `size` offsets.
+template <class Number, class Visit, std::same_as<HostArray>... Arrays>
+void for_each_element(std::int64_t size, Visit visit, const Arrays&... operands) {
+  const auto visit_block = [&](std::int64_t first, std::int64_t count, const auto&... blocks) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      visit(first + i, blocks[i]...);
+    }
+  };
+  for_each_block<Number>(size, visit_block, operands...);
+}
+
+/// Sets each element of `result`, which may be an operand, to `function` of the operands' elements.
+template <class Number, class Function, std::same_as<HostArray>... Arrays>
+void transform_elements(HostArray& result, Function function, const Arrays&... operands) {
+  const auto transform_block = [&](std::int64_t first, std::int64_t count, const auto&... blocks) {
+    using Result = decltype(function(blocks[0]...));
+    using Stored = std::conditional_t<std::is_same_v<Result, bool>, std::int64_t, Result>;
+    std::array<Stored, kBlockSize> results;
+    for (std::int64_t i = 0; i < count; ++i) {
+      results[i] = function(blocks[i]...);
+    }
+    result.store<Stored>(first, std::span(results).first(count));
+  };
+  for_each_block<Number>(result.size(), transform_block, operands...);
 }
 
 }  // namespace kiln::ir
