@@ -1,0 +1,11 @@
+// The whole C++ API.
+#pragma once
+
+#include "kiln/device.hpp"
+#include "kiln/dtype.hpp"
+#include "kiln/error.hpp"
+#include "kiln/expr.hpp"
+#include "kiln/io.hpp"
+#include "kiln/jit.hpp"
+#include "kiln/ops.hpp"
+#include "kiln/tensor.hpp"

@@ -1,0 +1,236 @@
+#include "jit/executable.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <limits>
+
+#include "base/error.hpp"
+#include "jit/statistics.hpp"
+
+namespace kiln::detail {
+namespace {
+
+using Source = plan::Parameter::Source;
+
+constexpr std::size_t kBlockBytesOnStack = 8192;
+
+std::int64_t bits_of(const void* address) {
+  return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(address));
+}
+
+void write_parameter(std::span<std::byte> block, const plan::Parameter& parameter,
+                     std::int64_t value) {
+  static_assert(std::endian::native == std::endian::little, "a value's low bytes must come first");
+  if (parameter.bytes == sizeof value) {  // The common case, as one store.
+    std::memcpy(&block[parameter.offset], &value, sizeof value);
+  } else {
+    std::memcpy(&block[parameter.offset], &value, parameter.bytes);
+  }
+}
+
+std::uint32_t launch_extent(std::int64_t count) {
+  ensure(count > 0 && count <= std::numeric_limits<std::uint32_t>::max(),
+         "a launch has too many or too few blocks or threads");
+  return static_cast<std::uint32_t>(count);
+}
+
+// The stream's memory for temporaries, held while a plan's launches are made.
+class Workspace {
+ public:
+  Workspace(runtime::Stream& stream, std::int64_t bytes) {
+    if (bytes > 0) {
+      address_ = stream.lock_workspace(static_cast<std::size_t>(bytes));
+      locked_ = &stream;
+    }
+  }
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+
+  ~Workspace() {
+    if (locked_ != nullptr) {
+      locked_->unlock_workspace();
+    }
+  }
+
+  void* address() const { return address_; }
+
+ private:
+  runtime::Stream* locked_ = nullptr;
+  void* address_ = nullptr;
+};
+
+}  // namespace
+
+Executable::Value::Value(const Formula& formula) {
+  if (std::ranges::count(formula.steps, Formula::Op::symbol, &Formula::Step::op) > 0) {
+    formula_ = &formula;
+  } else {
+    constant_ = formula.evaluate({});
+  }
+}
+
+Executable::Executable(plan::Plan plan, Kernels kernels, runtime::Device& device)
+    : plan_(std::move(plan)),
+      kernels_(std::move(kernels)),
+      device_(device),
+      workspace_bytes_(plan_.workspace_bytes) {
+  ensure(plan_.version == plan::kVersion, "a plan is of another version");
+  for (const plan::Argument& argument : plan_.arguments) {
+    argument_sizes_.emplace_back(argument.shape.begin(), argument.shape.end());
+  }
+  for (const plan::Result& result : plan_.results) {
+    result_sizes_.emplace_back(result.shape.begin(), result.shape.end());
+  }
+  for (const plan::Symbol& symbol : plan_.symbols) {
+    ensure(symbol.axis >= 0 && symbol.axis < std::ssize(argument_sizes_.at(symbol.argument)),
+           "a symbol is read from an axis that does not exist");
+  }
+  for (const plan::Launch& launch : plan_.launches) {
+    launches_.push_back(make_ready(launch));
+  }
+}
+
+Executable::ReadyLaunch Executable::make_ready(const plan::Launch& launch) const {
+  ReadyLaunch ready = {.kernel = kernels_.at(launch.kernel).get(),
+                       .blocks = Value(launch.blocks),
+                       .threads = Value(launch.threads),
+                       .cluster = launch_extent(launch.cluster),
+                       .block = std::vector<std::byte>(launch.argument_bytes)};
+  for (const plan::Parameter& parameter : launch.parameters) {
+    ensure(parameter.bytes > 0 && parameter.bytes <= 8 && parameter.offset >= 0 &&
+               parameter.offset + parameter.bytes <= launch.argument_bytes,
+           "a parameter lies outside its argument block");
+    const Value formula(parameter.formula);
+    if (parameter.source == Source::formula && formula.is_constant()) {
+      write_parameter(ready.block, parameter, formula({}));
+    } else {
+      ready.patches.push_back({&parameter, formula});
+    }
+  }
+  return ready;
+}
+
+bool Executable::has_sizes(const Shape& shape, const Sizes& sizes, const Binding& binding) {
+  return std::ranges::equal(shape, sizes, [&](std::int64_t size, const Value& expected) {
+    return size == expected(binding.symbols_);
+  });
+}
+
+// Checks all but the sizes, which may depend on symbols that other arguments bind.
+bool Executable::bind_argument(const Arguments& arguments, std::size_t index,
+                               std::int64_t& value) const {
+  const plan::Argument& expected = plan_.arguments[index];
+  const runtime::TensorData* tensor = arguments.tensor(index);
+  if ((tensor == nullptr) != expected.by_value) {
+    return false;
+  }
+  if (tensor == nullptr) {
+    const std::optional<Scalar> number =
+        convert_number(JitAccess::number(arguments[index]), expected.dtype);
+    value = number ? static_cast<std::int64_t>(number->bits) : 0;
+    return number.has_value();
+  }
+  value = bits_of(tensor->address);
+  return tensor->device == &device_ && tensor->dtype == expected.dtype &&
+         tensor->shape.size() == expected.shape.size() && tensor->layout == expected.layout;
+}
+
+bool Executable::bind(const Arguments& arguments, Binding& binding) const {
+  const std::size_t count = plan_.arguments.size();
+  if (arguments.size() != count) {
+    return false;
+  }
+  const std::span<std::int64_t> memory = binding.memory_.take(count + plan_.symbols.size());
+  binding.values_ = memory.first(count);
+  binding.symbols_ = memory.subspan(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    if (!bind_argument(arguments, i, binding.values_[i])) {
+      return false;
+    }
+  }
+  for (std::size_t i = 0; i < plan_.symbols.size(); ++i) {
+    const plan::Symbol& symbol = plan_.symbols[i];
+    const runtime::TensorData& tensor = *arguments.tensor(symbol.argument);
+    binding.symbols_[i] = (symbol.is_stride ? tensor.strides : tensor.shape)[symbol.axis];
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    const runtime::TensorData* tensor = arguments.tensor(i);
+    if (tensor != nullptr && !has_sizes(tensor->shape, argument_sizes_[i], binding)) {
+      return false;
+    }
+  }
+  return std::ranges::all_of(plan_.guards, [&](const plan::Guard& guard) {
+    const std::int64_t value = guard.value.evaluate(binding.symbols_);
+    return guard.min <= value && value <= guard.max;
+  });
+}
+
+std::vector<TensorType> Executable::result_types(const Binding& binding) const {
+  std::vector<TensorType> types(plan_.results.size());
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    types[i].dtype = plan_.results[i].dtype;
+    for (const Value& size : result_sizes_[i]) {
+      types[i].shape.push_back(size(binding.symbols_));
+    }
+  }
+  return types;
+}
+
+bool Executable::writes(const Arguments& arguments, std::span<const Tensor> results,
+                        const Binding& binding) const {
+  if (results.size() != plan_.results.size()) {
+    return false;
+  }
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const runtime::TensorData& result = runtime::Access::of(results[i]);
+    const plan::Result& expected = plan_.results[i];
+    if (result.device != &device_ || result.dtype != expected.dtype || !result.layout.dense ||
+        result.layout.aligned != expected.aligned ||
+        !has_sizes(result.shape, result_sizes_[i], binding) ||
+        find_alias(arguments, results, i) != expected.in_place) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void Executable::launch(runtime::Stream& stream, std::span<const Tensor> results,
+                        const Binding& binding) const {
+  const std::span<const std::int64_t> symbols = binding.symbols_;
+  const Workspace workspace(stream, workspace_bytes_(symbols));
+  const auto value_of = [&](const Patch& patch) {
+    switch (patch.parameter->source) {
+      case Source::argument:
+        return binding.values_[patch.parameter->number];
+      case Source::result:
+        return bits_of(runtime::Access::of(results[patch.parameter->number]).address);
+      case Source::temporary:
+        return bits_of(workspace.address()) + patch.formula(symbols);
+      case Source::formula:
+        return patch.formula(symbols);
+      case Source::fault_record:
+        return bits_of(stream.fault_record());
+    }
+    internal_error("a parameter has an unknown source");
+  };
+  Scratch<std::byte, kBlockBytesOnStack> memory;
+  for (const ReadyLaunch& launch : launches_) {
+    const std::int64_t blocks = launch.blocks(symbols);
+    if (blocks == 0) {
+      continue;
+    }
+    const std::span<std::byte> block = memory.take(launch.block.size());
+    std::ranges::copy(launch.block, block.begin());
+    for (const Patch& patch : launch.patches) {
+      write_parameter(block, *patch.parameter, value_of(patch));
+    }
+    const runtime::LaunchShape shape = {.blocks = {launch_extent(blocks), 1, 1},
+                                        .threads = {launch_extent(launch.threads(symbols)), 1, 1},
+                                        .cluster = launch.cluster};
+    stream.launch(*launch.kernel, shape, block);
+    count_launch();
+  }
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,60 @@
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/limits.hpp"
+#include "jit/from_graph.hpp"
+#include "jit/function_state.hpp"
+#include "kiln/jit.hpp"
+#include "ops/program_text.hpp"
+
+namespace kiln {
+
+constexpr std::size_t kMaxProgramBytes = std::size_t{64} << 20;
+
+void Plan::run(const Stream& stream, ListView<Argument> arguments, ListView<Tensor> results) const {
+  function_->run(stream, arguments, results, variant_.get());
+}
+
+Function Function::parse(std::string_view text, std::string_view name, const JitOptions& options) {
+  return detail::function_of(ops::parse_program(text, "<text>", name), options);
+}
+
+Function Function::load(const std::filesystem::path& file, std::string_view name,
+                        const JitOptions& options) {
+  const std::string text = read_file(file.string(), kMaxProgramBytes);
+  return detail::function_of(ops::parse_program(text, file.string(), name), options);
+}
+
+Function Function::trace(Body body, std::optional<int> arity, const JitOptions& options) {
+  if (!body || arity.value_or(0) < 0) {
+    fail(ErrorKind::argument, "a traced function needs a body, and an arity that is not negative");
+  }
+  return Function(std::make_shared<detail::FunctionState>(
+      detail::traced_source(std::move(body), arity, options.dynamic), options));
+}
+
+std::vector<Tensor> Function::call(ListView<Argument> arguments) const {
+  return state_->call(nullptr, arguments);
+}
+
+std::vector<Tensor> Function::call(const Stream& stream, ListView<Argument> arguments) const {
+  return state_->call(&stream, arguments);
+}
+
+void Function::run(const Stream& stream, ListView<Argument> arguments,
+                   ListView<Tensor> results) const {
+  state_->run(stream, arguments, results, nullptr);
+}
+
+Plan Function::prepare(ListView<Argument> arguments) const {
+  return {state_, state_->prepare(arguments)};
+}
+
+std::vector<TensorType> Function::result_types(ListView<Argument> arguments) const {
+  return state_->result_types(arguments);
+}
+
+std::string Function::explain(ListView<Argument> arguments) const {
+  return state_->explain(arguments);
+}
+
+}  // namespace kiln

@@ -1,0 +1,206 @@
+#include "jit/function_state.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "jit/kernel_cache.hpp"
+#include "jit/statistics.hpp"
+
+namespace kiln::detail {
+namespace {
+
+constexpr std::size_t kVariantsKept = 64;
+
+codegen::Call::Argument classify(const runtime::TensorData* tensor) {
+  if (tensor == nullptr) {
+    return {.by_value = true};
+  }
+  return {.shape = tensor->shape, .strides = tensor->strides, .layout = tensor->layout};
+}
+
+bool is_aligned(const Tensor& tensor) {
+  return runtime::Access::of(tensor).layout.aligned;
+}
+
+bool same_placement(const plan::Result& planned, const codegen::Call::Result& wanted) {
+  return planned.aligned == wanted.aligned && planned.in_place == wanted.in_place;
+}
+
+}  // namespace
+
+Variant::Variant(std::shared_ptr<const Program> program, plan::Plan plan, Kernels kernels,
+                 runtime::Device& device, bool exact_numbers)
+    : program(std::move(program)),
+      executable(std::move(plan), std::move(kernels), device),
+      exact_numbers(exact_numbers) {}
+
+bool Variant::bind(std::span<const Argument> arguments, Binding& binding) const {
+  if (!executable.bind(program->complete(arguments), binding)) {
+    return false;
+  }
+  for (std::size_t i = 0; exact_numbers && i < arguments.size(); ++i) {
+    const plan::Argument& expected = executable.plan().arguments[i];
+    if (expected.by_value && JitAccess::number(arguments[i]).dtype != expected.dtype) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool Variant::serves(const runtime::Device& device, std::span<const Argument> arguments,
+                     std::span<const Tensor> results, Binding& binding) const {
+  return &executable.device() == &device && bind(arguments, binding) &&
+         executable.writes(program->complete(arguments), results, binding);
+}
+
+FunctionState::FunctionState(std::unique_ptr<ProgramSource> source, const JitOptions& options)
+    : source_(std::move(source)), options_(options), variants_(kVariantsKept) {}
+
+std::vector<Tensor> FunctionState::call(const Stream* stream, std::span<const Argument> arguments) {
+  const Outlook outlook = look_ahead(stream, arguments);
+  const Stream used = stream != nullptr ? *stream : outlook.device.default_stream();
+  const Placements placements = declared_placements(outlook, arguments);
+  std::vector<Tensor> results;
+  results.reserve(placements.size());
+  for (std::size_t i = 0; i < placements.size(); ++i) {
+    const TensorType& type = outlook.types[i];
+    const std::optional<int> in_place = placements[i].in_place;
+    results.push_back(
+        in_place ? *JitAccess::tensor(arguments[*in_place])
+                 : runtime::allocate_tensor(type.shape, type.dtype, runtime::Access::of(used)));
+  }
+  run(used, arguments, results, outlook.variant.get());
+  return results;
+}
+
+void FunctionState::run(const Stream& stream, std::span<const Argument> arguments,
+                        std::span<const Tensor> results, const Variant* likely) {
+  runtime::Stream& queue = *runtime::Access::of(stream);
+  const runtime::Device& device = queue.device();
+  Binding binding;
+  const auto serves = [&](const Variant& variant) {
+    return variant.serves(device, arguments, results, binding);
+  };
+  if (likely != nullptr && serves(*likely)) {
+    likely->executable.launch(queue, results, binding);
+    return;
+  }
+  std::shared_ptr<const Variant> variant = variants_.find(serves);
+  if (variant == nullptr) {
+    const Outlook outlook = look_ahead(&stream, arguments);
+    check_results(outlook.program->graph.name, outlook.types, results, outlook.device);
+    Placements placements;
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      placements.push_back(
+          {.aligned = is_aligned(results[i]),
+           .in_place = find_alias(outlook.program->complete(arguments), results, i)});
+    }
+    variant = variant_for(outlook, arguments, placements);
+    ensure(serves(*variant), "a variant does not serve the call that it was made for");
+  }
+  variant->executable.launch(queue, results, binding);
+}
+
+std::shared_ptr<const Variant> FunctionState::prepare(std::span<const Argument> arguments) {
+  const Outlook outlook = look_ahead(nullptr, arguments);
+  return variant_for(outlook, arguments, declared_placements(outlook, arguments));
+}
+
+std::vector<TensorType> FunctionState::result_types(std::span<const Argument> arguments) {
+  Binding binding;
+  const auto variant = variants_.find([&](const Variant& v) { return v.bind(arguments, binding); });
+  return variant != nullptr ? variant->executable.result_types(binding)
+                            : infer_results(*source_->program_for(arguments), arguments);
+}
+
+std::string FunctionState::explain(std::span<const Argument> arguments) {
+  const Outlook outlook = look_ahead(nullptr, arguments);
+  return lower(outlook, arguments, declared_placements(outlook, arguments), true).explanation;
+}
+
+FunctionState::Outlook FunctionState::look_ahead(const Stream* stream,
+                                                 std::span<const Argument> arguments) {
+  Binding binding;
+  auto variant = variants_.find([&](const Variant& v) { return v.bind(arguments, binding); });
+  auto program = variant != nullptr ? variant->program : source_->program_for(arguments);
+  const Device device = choose_device(stream, *program, arguments);
+  std::vector<TensorType> types = variant != nullptr ? variant->executable.result_types(binding)
+                                                     : infer_results(*program, arguments);
+  return {std::move(program), device, std::move(types), std::move(variant)};
+}
+
+Device FunctionState::choose_device(const Stream* stream, const Program& program,
+                                    std::span<const Argument> arguments) const {
+  const std::optional<Device> device = device_of(program, arguments);
+  if (stream == nullptr) {
+    return device ? *device : options_.device ? *options_.device : Device::best();
+  }
+  if (device && *device != stream->device()) {
+    fail(ErrorKind::argument, "{}: the arguments are on {}, but the stream is on {}",
+         program.graph.name, device->name(), stream->device().name());
+  }
+  return stream->device();
+}
+
+FunctionState::Placements FunctionState::declared_placements(
+    const Outlook& outlook, std::span<const Argument> arguments) const {
+  const ir::Graph& graph = outlook.program->graph;
+  Placements placements(outlook.types.size());
+  for (const auto [result, arg] : options_.in_place) {
+    if (result < 0 || result >= std::ssize(placements) || arg < 0 || arg >= std::ssize(arguments)) {
+      fail(ErrorKind::argument,
+           "{}: in_place writes result {} over argument {}, but their counts are {} and {}",
+           graph.name, result, arg, placements.size(), arguments.size());
+    }
+    const auto is_taken = [taker = arg](const auto& other) { return other.in_place == taker; };
+    if (placements[result].in_place || std::ranges::any_of(placements, is_taken)) {
+      fail(ErrorKind::argument, "{}: in_place names result {} or argument {} twice", graph.name,
+           result, arg);
+    }
+    const Tensor* tensor = JitAccess::tensor(arguments[arg]);
+    const TensorType& type = outlook.types[result];
+    if (tensor == nullptr || !tensor->is_dense() || type_of(arguments[arg]) != type) {
+      fail(ErrorKind::argument, "{}: to hold result {}, {} should be a dense {}, but is {}{}",
+           graph.name, result, describe_parameter(graph.inputs, arg), describe(type),
+           tensor != nullptr && !tensor->is_dense() ? "a strided " : "", describe(arguments[arg]));
+    }
+    placements[result] = {.aligned = is_aligned(*tensor), .in_place = arg};
+  }
+  return placements;
+}
+
+codegen::Program FunctionState::lower(const Outlook& outlook, std::span<const Argument> arguments,
+                                      const Placements& placements, bool explain) const {
+  const Arguments all = outlook.program->complete(arguments);
+  codegen::Call call = {.results = placements};
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    call.arguments.push_back(classify(all.tensor(i)));
+  }
+  return codegen::lower(
+      outlook.program->graph, call, runtime::Access::of(outlook.device).target(),
+      {.fast_math = options_.fast_math, .fuse = options_.fuse, .explain = explain});
+}
+
+std::shared_ptr<const Variant> FunctionState::variant_for(const Outlook& outlook,
+                                                          std::span<const Argument> arguments,
+                                                          const Placements& placements) {
+  runtime::Device& device = runtime::Access::of(outlook.device);
+  const std::scoped_lock lock(making_);
+  Binding binding;
+  std::shared_ptr<const Variant> variant = variants_.find([&](const Variant& v) {
+    return &v.executable.device() == &device && v.bind(arguments, binding) &&
+           std::ranges::equal(v.executable.plan().results, placements, same_placement);
+  });
+  if (variant != nullptr) {
+    return variant;
+  }
+  codegen::Program lowered = lower(outlook, arguments, placements, false);
+  variant = std::make_shared<Variant>(outlook.program, std::move(lowered.plan),
+                                      load_kernels(device, lowered.kernels, options_.fast_math),
+                                      device, source_->specialises_on_numbers());
+  variants_.add(variant);
+  count_variant();
+  return variant;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "jit/program.hpp"
+
+namespace kiln::detail {
+
+/// Where a function's programs come from.
+class ProgramSource {
+ public:
+  virtual ~ProgramSource() = default;
+
+  /// The program for a call. Throws unless the arguments fit it.
+  virtual std::shared_ptr<const Program> program_for(std::span<const Argument> arguments) = 0;
+
+  /// Whether a number's own dtype chooses the program, rather than being converted for it.
+  virtual bool specialises_on_numbers() const = 0;
+};
+
+/// One graph, for every call.
+std::unique_ptr<ProgramSource> declared_source(ir::Graph graph);
+
+/// A lambda, traced once for each signature.
+std::unique_ptr<ProgramSource> traced_source(Function::Body body, std::optional<int> arity,
+                                             std::vector<JitOptions::Dynamic> dynamic);
+
+}  // namespace kiln::detail

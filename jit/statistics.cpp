@@ -1,0 +1,30 @@
+#include "jit/statistics.hpp"
+
+#include <atomic>
+
+#include "jit/kernel_cache.hpp"
+
+namespace kiln {
+namespace {
+
+std::atomic<std::int64_t> launches = 0;
+std::atomic<std::int64_t> variants = 0;
+
+}  // namespace
+
+void detail::count_launch() {
+  launches.fetch_add(1, std::memory_order_relaxed);
+}
+
+void detail::count_variant() {
+  variants.fetch_add(1, std::memory_order_relaxed);
+}
+
+Statistics statistics() {
+  Statistics counted = detail::kernel_statistics();
+  counted.launches = launches.load(std::memory_order_relaxed);
+  counted.variants = variants.load(std::memory_order_relaxed);
+  return counted;
+}
+
+}  // namespace kiln
