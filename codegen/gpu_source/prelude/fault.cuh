@@ -1,0 +1,15 @@
+struct FaultRecord {
+  u32 code;
+  u32 reserved;
+  i64 value;
+  i64 limit;
+};
+
+// The record is in the host's memory, where atomics are slow: most threads only read it.
+KILN_INLINE void report_fault(const void* address, u32 code, i64 value, i64 limit) {
+  FaultRecord* record = (FaultRecord*)address;
+  if (*(volatile u32*)&record->code == 0 && atomicCAS(&record->code, 0u, code) == 0) {
+    record->value = value;
+    record->limit = limit;
+  }
+}
