@@ -53,7 +53,7 @@ struct Access {
   static Tensor wrap(std::shared_ptr<const TensorData> data) { return Tensor(std::move(data)); }
 };
 
-/// Tensor::empty, for use on `stream` rather than on the default stream.
+/// Tensor::empty for a result of work on `stream`, which may reuse what that stream has released.
 Tensor allocate_tensor(Shape shape, DType dtype, const std::shared_ptr<Stream>& stream);
 
 }  // namespace kiln::runtime

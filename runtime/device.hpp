@@ -97,6 +97,11 @@ class Device {
   /// Usable by `stream` at once, and by other streams after they have waited for it.
   virtual std::shared_ptr<Buffer> allocate(std::size_t bytes,
                                            const std::shared_ptr<Stream>& stream) = 0;
+  /// Usable by every stream at once. A back end whose `allocate` may hand out memory that its
+  /// stream's earlier work still uses must override this.
+  virtual std::shared_ptr<Buffer> allocate_for_any_stream(std::size_t bytes) {
+    return allocate(bytes, default_stream());
+  }
   virtual std::shared_ptr<Kernel> load(const Binary& binary, const std::string& entry) = 0;
 
   virtual const std::shared_ptr<Stream>& default_stream() = 0;

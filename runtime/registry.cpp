@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/immortal.hpp"
 #include "runtime/cpu/backend.hpp"
+#include "runtime/cuda/backend.hpp"
 
 namespace kiln::runtime {
 namespace {
@@ -26,7 +27,9 @@ struct GpuBackend {
 };
 
 /// In order of preference.
-constexpr std::array<GpuBackend, 0> kGpuBackends = {};
+constexpr std::array kGpuBackends = {
+    GpuBackend{"cuda", remembered<discover_cuda>, open_cuda},
+};
 
 [[noreturn]] void fail_unknown(std::string_view name) {
   fail(ErrorKind::unavailable,

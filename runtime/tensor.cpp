@@ -87,20 +87,29 @@ void place(TensorData& data, void* address) {
   data.layout = Layout::of(data.shape, data.strides, address);
 }
 
-}  // namespace
-
-Tensor runtime::allocate_tensor(Shape shape, DType dtype, const std::shared_ptr<Stream>& stream) {
+/// `allocate(bytes)` gives the buffer.
+template <class Allocate>
+Tensor dense_tensor(Shape shape, DType dtype, runtime::Device& device, const Allocate& allocate) {
   Shape strides = dense_strides(shape);
-  auto data = describe(std::move(shape), std::move(strides), dtype, stream->device());
+  auto data = describe(std::move(shape), std::move(strides), dtype, device);
   // Even a tensor with no elements has an address.
-  const std::int64_t bytes = std::max<std::int64_t>(storage_bytes(dtype, data->size), 1);
-  data->buffer = data->device->allocate(bytes, stream);
+  data->buffer = allocate(std::max<std::size_t>(storage_bytes(dtype, data->size), 1));
   place(*data, data->buffer->address());
   return Access::wrap(std::move(data));
 }
 
+}  // namespace
+
+Tensor runtime::allocate_tensor(Shape shape, DType dtype, const std::shared_ptr<Stream>& stream) {
+  Device& device = stream->device();
+  return dense_tensor(std::move(shape), dtype, device,
+                      [&](std::size_t bytes) { return device.allocate(bytes, stream); });
+}
+
 Tensor Tensor::empty(const Shape& shape, DType dtype, const Device& device) {
-  return runtime::allocate_tensor(shape, dtype, Access::of(device).default_stream());
+  runtime::Device& owner = Access::of(device);
+  return dense_tensor(shape, dtype, owner,
+                      [&](std::size_t bytes) { return owner.allocate_for_any_stream(bytes); });
 }
 
 Tensor Tensor::from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,

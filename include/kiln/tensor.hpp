@@ -22,7 +22,7 @@ using Shape = std::vector<std::int64_t>;
 /// A strided array on a device. Copies of a Tensor share its memory.
 class KILN_API Tensor {
  public:
-  /// Dense, row-major and uninitialised.
+  /// Dense, row-major and uninitialised. Any stream may use it at once.
   static Tensor empty(const Shape& shape, DType dtype, const Device& device);
 
   /// A dense copy of host memory, which must hold exactly the tensor's bytes.
@@ -53,7 +53,7 @@ class KILN_API Tensor {
   /// The elements in row-major order. Waits for the device's default stream.
   std::vector<std::byte> to_bytes() const;
 
-  /// A dense copy on `device`.
+  /// A dense copy on `device`, made in order on the default streams.
   Tensor to(const Device& device) const;
 
  private:

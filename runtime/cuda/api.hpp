@@ -1,0 +1,110 @@
+// All that Kiln uses of the CUDA driver, so that building needs no CUDA toolkit. A test holds these
+// declarations against the real cuda.h. Entry points have the names that the library exports, in
+// the versions that every driver since 12.0 has.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace kiln::cuda {
+
+// NOLINTBEGIN(performance-enum-size): the widths are the library's.
+enum class Result : int {
+  success = 0,
+  out_of_memory = 2,
+  no_binary_for_gpu = 209,
+  invalid_handle = 400,
+};
+
+enum class DeviceAttribute : int {
+  compute_capability_major = 75,
+  compute_capability_minor = 76,
+  max_shared_bytes_opt_in = 97,
+};
+
+enum class FunctionAttribute : int { static_shared_bytes = 1, max_dynamic_shared_bytes = 8 };
+enum class CaptureMode : int { global = 0, relaxed = 2 };
+enum class CaptureStatus : int { none = 0, active = 1 };
+// NOLINTEND(performance-enum-size)
+
+inline constexpr unsigned kStreamNonBlocking = 1;
+inline constexpr unsigned kHostAllocDeviceMap = 2;
+inline constexpr unsigned kUserObjectNoDestructorSync = 1;
+inline constexpr unsigned kGraphUserObjectMove = 1;
+
+// Numbers that are passed as pointers.
+inline constexpr std::uintptr_t kStreamLegacy = 1;
+inline constexpr std::uintptr_t kStreamPerThread = 2;
+inline constexpr std::uintptr_t kLaunchBufferPointer = 1;
+inline constexpr std::uintptr_t kLaunchBufferSize = 2;
+
+using Address = std::uint64_t;
+using ContextHandle = struct OpaqueContext*;
+using EventHandle = struct OpaqueEvent*;
+using FunctionHandle = struct OpaqueFunction*;
+using GraphHandle = struct OpaqueGraph*;
+using GraphNodeHandle = struct OpaqueGraphNode*;
+using ModuleHandle = struct OpaqueModule*;
+using StreamHandle = struct OpaqueStream*;
+using UserObjectHandle = struct OpaqueUserObject*;
+using HostFunction = void (*)(void*);
+
+/// X(symbol, its type) for each entry point that must be there.
+#define KILN_CUDA_ENTRY_POINTS(X)                                                                 \
+  X(cuInit, Result(unsigned))                                                                     \
+  X(cuDriverGetVersion, Result(int*))                                                             \
+  X(cuGetErrorName, Result(Result, const char**))                                                 \
+  X(cuGetErrorString, Result(Result, const char**))                                               \
+  X(cuDeviceGetCount, Result(int*))                                                               \
+  X(cuDeviceGet, Result(int*, int))                                                               \
+  X(cuDeviceGetName, Result(char*, int, int))                                                     \
+  X(cuDeviceGetAttribute, Result(int*, DeviceAttribute, int))                                     \
+  X(cuDeviceTotalMem_v2, Result(std::size_t*, int))                                               \
+  X(cuDevicePrimaryCtxRetain, Result(ContextHandle*, int))                                        \
+  X(cuCtxGetCurrent, Result(ContextHandle*))                                                      \
+  X(cuCtxPushCurrent_v2, Result(ContextHandle))                                                   \
+  X(cuCtxPopCurrent_v2, Result(ContextHandle*))                                                   \
+  X(cuCtxSynchronize, Result())                                                                   \
+  X(cuMemGetInfo_v2, Result(std::size_t*, std::size_t*))                                          \
+  X(cuMemAlloc_v2, Result(Address*, std::size_t))                                                 \
+  X(cuMemFree_v2, Result(Address))                                                                \
+  X(cuMemHostAlloc, Result(void**, std::size_t, unsigned))                                        \
+  X(cuMemcpyHtoDAsync_v2, Result(Address, const void*, std::size_t, StreamHandle))                \
+  X(cuMemcpyDtoHAsync_v2, Result(void*, Address, std::size_t, StreamHandle))                      \
+  X(cuMemcpyDtoDAsync_v2, Result(Address, Address, std::size_t, StreamHandle))                    \
+  X(cuModuleLoadData, Result(ModuleHandle*, const void*))                                         \
+  X(cuModuleUnload, Result(ModuleHandle))                                                         \
+  X(cuModuleGetFunction, Result(FunctionHandle*, ModuleHandle, const char*))                      \
+  X(cuFuncGetAttribute, Result(int*, FunctionAttribute, FunctionHandle))                          \
+  X(cuFuncSetAttribute, Result(FunctionHandle, FunctionAttribute, int))                           \
+  X(cuLaunchKernel, Result(FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned,      \
+                           unsigned, unsigned, StreamHandle, void**, void**))                     \
+  X(cuStreamCreate, Result(StreamHandle*, unsigned))                                              \
+  X(cuStreamQuery, Result(StreamHandle))                                                          \
+  X(cuStreamSynchronize, Result(StreamHandle))                                                    \
+  X(cuStreamWaitEvent, Result(StreamHandle, EventHandle, unsigned))                               \
+  X(cuStreamIsCapturing, Result(StreamHandle, CaptureStatus*))                                    \
+  X(cuStreamGetCaptureInfo_v2, Result(StreamHandle, CaptureStatus*, std::uint64_t*, GraphHandle*, \
+                                      const GraphNodeHandle**, std::size_t*))                     \
+  X(cuThreadExchangeStreamCaptureMode, Result(CaptureMode*))                                      \
+  X(cuUserObjectCreate, Result(UserObjectHandle*, void*, HostFunction, unsigned, unsigned))       \
+  X(cuUserObjectRelease, Result(UserObjectHandle, unsigned))                                      \
+  X(cuGraphRetainUserObject, Result(GraphHandle, UserObjectHandle, unsigned, unsigned))           \
+  X(cuEventCreate, Result(EventHandle*, unsigned))                                                \
+  X(cuEventRecord, Result(EventHandle, StreamHandle))                                             \
+  X(cuEventSynchronize, Result(EventHandle))                                                      \
+  X(cuEventElapsedTime, Result(float*, EventHandle, EventHandle))
+
+/// Likewise for those that are null with a driver older than 12.4.
+#define KILN_CUDA_OPTIONAL_ENTRY_POINTS(X) \
+  X(cuFuncGetParamInfo, Result(FunctionHandle, std::size_t, std::size_t*, std::size_t*))
+
+struct Api {
+#define KILN_DECLARE(symbol, type) std::add_pointer_t<type> symbol = nullptr;
+  KILN_CUDA_ENTRY_POINTS(KILN_DECLARE)
+  KILN_CUDA_OPTIONAL_ENTRY_POINTS(KILN_DECLARE)
+#undef KILN_DECLARE
+};
+
+}  // namespace kiln::cuda

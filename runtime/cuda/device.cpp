@@ -1,0 +1,208 @@
+#include <array>
+#include <bit>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <span>
+#include <thread>
+#include <utility>
+
+#include "base/error.hpp"
+#include "runtime/cuda/backend.hpp"
+#include "runtime/cuda/kernel.hpp"
+#include "runtime/cuda/stream.hpp"
+
+namespace kiln::cuda {
+namespace {
+
+Context open_context(int ordinal) {
+  const Driver& driver = Driver::get();
+  Context context = {driver, fmt::format("cuda:{}", ordinal)};
+  driver.check(driver.cuDeviceGet(&context.device, ordinal), "find " + context.name);
+  driver.check(driver.cuDevicePrimaryCtxRetain(&context.handle, context.device),
+               "open " + context.name);
+  return context;
+}
+
+Target target_of(const Context& context) {
+  const int generation = context.attribute(DeviceAttribute::compute_capability_major) * 10 +
+                         context.attribute(DeviceAttribute::compute_capability_minor);
+  // The suffix unlocks the instructions that only Hopper has.
+  return parse_target(fmt::format("sm_{}{}", generation, generation == 90 ? "a" : ""));
+}
+
+/// A pointer to a stream that is never destroyed. Copying it touches no shared counter.
+std::shared_ptr<runtime::Stream> unowned(CudaStream& stream) {
+  return {std::shared_ptr<void>(), &stream};
+}
+
+class CudaDevice final : public runtime::Device {
+ public:
+  explicit CudaDevice(int ordinal)
+      : gpu_{*this, open_context(ordinal)}, target_(target_of(gpu_.context)) {
+    default_stream_ = unowned(add_stream(nullptr, Lifetime::lasting));
+  }
+
+  const std::string& name() const override { return gpu_.context.name; }
+  const Target& target() const override { return target_; }
+  std::size_t memory_bytes() const override { return gpu_.memory.total_bytes(); }
+
+  std::string description() const override {
+    std::array<char, 256> text = {};
+    driver_.check(driver_.cuDeviceGetName(text.data(), text.size() - 1, gpu_.context.device),
+                  "name the device");
+    return text.data();
+  }
+
+  std::shared_ptr<runtime::Buffer> allocate(
+      std::size_t bytes, const std::shared_ptr<runtime::Stream>& stream) override {
+    return static_cast<CudaStream&>(*stream).allocate(bytes, Reuse::in_order);
+  }
+
+  std::shared_ptr<runtime::Buffer> allocate_for_any_stream(std::size_t bytes) override {
+    return static_cast<CudaStream&>(*default_stream_).allocate(bytes, Reuse::idle);
+  }
+
+  std::shared_ptr<runtime::Kernel> load(const runtime::Binary& binary,
+                                        const std::string& entry) override {
+    constexpr std::size_t kMaxRetiredModules = 64;
+    unload_retired_modules(kMaxRetiredModules);
+    return std::make_shared<CudaKernel>(gpu_.context, retired_modules_, binary, entry);
+  }
+
+  /// The legacy stream, so that it is in order with the caller's own work on its default stream.
+  const std::shared_ptr<runtime::Stream>& default_stream() override { return default_stream_; }
+
+  std::shared_ptr<runtime::Stream> create_stream() override {
+    return {&spare_or_new_stream(), [this](CudaStream* stream) {
+              stream->drop_workspace();
+              spare_streams_.add(stream);
+            }};
+  }
+
+  std::shared_ptr<runtime::Stream> borrow_stream(void* handle) override {
+    if (handle == nullptr || std::bit_cast<std::uintptr_t>(handle) == kStreamLegacy) {
+      return default_stream_;
+    }
+    // A thread tends to borrow one stream again and again, and then takes no lock.
+    thread_local struct {
+      const CudaDevice* device;
+      void* handle;
+      CudaStream* stream;
+    } latest = {};
+    if (latest.device != this || latest.handle != handle) {
+      latest = {this, handle, &intern(static_cast<StreamHandle>(handle))};
+    }
+    return unowned(*latest.stream);
+  }
+
+  void synchronize() override {
+    const OutsideCapture scope(gpu_.context);
+    const Tick tick = gpu_.timeline.tick();
+    driver_.check(driver_.cuCtxSynchronize(), "finish the device's work");
+    gpu_.timeline.note_all_idle(tick);
+    gpu_.memory.trim();
+    unload_retired_modules(0);
+    const std::scoped_lock lock(mutex_);
+    for (CudaStream& stream : streams_) {
+      runtime::raise_fault(*stream.fault_record());
+    }
+  }
+
+ private:
+  enum class Lifetime : std::uint8_t { lasting, callers };
+
+  CudaStream& spare_or_new_stream() {
+    if (const std::optional<CudaStream*> spare = spare_streams_.take()) {
+      if ((*spare)->is_as_new()) {
+        return **spare;
+      }
+      spare_streams_.add(*spare);
+    }
+    const OutsideCapture scope(gpu_.context);
+    StreamHandle handle = nullptr;
+    driver_.check(driver_.cuStreamCreate(&handle, kStreamNonBlocking), "create a stream");
+    const std::scoped_lock lock(mutex_);
+    return add_stream(handle, Lifetime::lasting);
+  }
+
+  CudaStream& intern(StreamHandle handle) {
+    // That handle means a different stream in each thread.
+    const bool per_thread = std::bit_cast<std::uintptr_t>(handle) == kStreamPerThread;
+    const std::scoped_lock lock(mutex_);
+    CudaStream*& stream =
+        borrowed_[{handle, per_thread ? std::this_thread::get_id() : std::thread::id()}];
+    if (stream == nullptr) {
+      stream = &add_stream(handle, Lifetime::callers);
+    }
+    return *stream;
+  }
+
+  /// Needs `mutex_`.
+  CudaStream& add_stream(StreamHandle handle, Lifetime lifetime) {
+    FaultRecord& faults = new_fault_record();
+    Track& track = gpu_.timeline.add_track(lifetime == Lifetime::lasting ? std::optional(handle)
+                                                                         : std::nullopt);
+    return streams_.emplace_back(gpu_, handle, track, faults);
+  }
+
+  /// In pinned host memory, which kernels reach at the same address. Pinning is slow, so it is done
+  /// for many records at once.
+  FaultRecord& new_fault_record() {
+    constexpr std::size_t kRecordsAtOnce = 128;
+    if (unused_fault_records_.empty()) {
+      const OutsideCapture scope(gpu_.context);
+      void* memory = nullptr;
+      driver_.check(driver_.cuMemHostAlloc(&memory, kRecordsAtOnce * sizeof(FaultRecord),
+                                           kHostAllocDeviceMap),
+                    "allocate pinned memory");
+      unused_fault_records_ = {static_cast<FaultRecord*>(memory), kRecordsAtOnce};
+    }
+    FaultRecord& record = unused_fault_records_.front();
+    unused_fault_records_ = unused_fault_records_.subspan(1);
+    record = {};
+    return record;
+  }
+
+  void unload_retired_modules(std::size_t keep) {
+    while (const std::optional<ModuleHandle> module = retired_modules_.take(keep)) {
+      const OutsideCapture scope(gpu_.context);
+      // The driver first waits for the work in flight.
+      driver_.check(driver_.cuModuleUnload(*module), "unload a kernel");
+    }
+  }
+
+  const Driver& driver_ = Driver::get();
+  Gpu gpu_;
+  Target target_;
+  Spares<ModuleHandle> retired_modules_;
+  Spares<CudaStream*> spare_streams_;
+  std::shared_ptr<runtime::Stream> default_stream_;
+
+  std::mutex mutex_;  ///< Guards what follows.
+  std::deque<CudaStream> streams_;
+  std::map<std::pair<StreamHandle, std::thread::id>, CudaStream*> borrowed_;
+  std::span<FaultRecord> unused_fault_records_;
+};
+
+}  // namespace
+}  // namespace kiln::cuda
+
+namespace kiln::runtime {
+
+Discovery discover_cuda() {
+  try {
+    const cuda::Driver& driver = cuda::Driver::get();
+    int count = 0;
+    driver.check(driver.cuDeviceGetCount(&count), "count its devices");
+    return {count, count == 0 ? "NVIDIA's driver reports no GPU" : ""};
+  } catch (const Error& error) {
+    return {.why_none = error.what()};
+  }
+}
+
+std::unique_ptr<Device> open_cuda(int ordinal) {
+  return std::make_unique<cuda::CudaDevice>(ordinal);
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,74 @@
+#include "runtime/cuda/driver.hpp"
+
+#include <array>
+
+#include "base/error.hpp"
+#include "base/library.hpp"
+
+namespace kiln::cuda {
+namespace {
+
+Driver start_driver() {
+  // The second folder is where some container runtimes mount the driver.
+  const std::array<std::string, 2> candidates = {"libcuda.so.1",
+                                                 "/usr/local/nvidia/lib64/libcuda.so.1"};
+  const Library library = Library::open("NVIDIA's driver", candidates);
+  Driver driver;
+#define KILN_BIND(symbol, type) library.bind(driver.symbol, #symbol);
+#define KILN_FIND(symbol, type) driver.symbol = library.find<type>(#symbol);
+  KILN_CUDA_ENTRY_POINTS(KILN_BIND)
+  KILN_CUDA_OPTIONAL_ENTRY_POINTS(KILN_FIND)
+#undef KILN_FIND
+#undef KILN_BIND
+  if (const Result result = driver.cuInit(0); result != Result::success) {
+    fail(ErrorKind::unavailable, "NVIDIA's driver did not start: {}", driver.describe(result));
+  }
+  return driver;
+}
+
+}  // namespace
+
+const Driver& Driver::get() {
+  static const Driver driver = start_driver();
+  return driver;
+}
+
+std::string Driver::describe(Result result) const {
+  const char* name = nullptr;
+  const char* words = nullptr;
+  if (cuGetErrorName(result, &name) != Result::success ||
+      cuGetErrorString(result, &words) != Result::success) {
+    return fmt::format("error {}", static_cast<int>(result));
+  }
+  return fmt::format("{} ({})", words, name);
+}
+
+std::string Driver::version() const {
+  int number = 0;
+  check(cuDriverGetVersion(&number), "report its version");
+  return fmt::format("{}.{}", number / 1000, number % 1000 / 10);
+}
+
+void Driver::raise(Result result, std::string_view action) const {
+  fail(result == Result::out_of_memory ? ErrorKind::out_of_memory : ErrorKind::device,
+       "CUDA failed to {}: {}{}", action, describe(result),
+       result == Result::invalid_handle
+           ? "; a borrowed stream must be alive, and of the device's primary context"
+           : "");
+}
+
+int Context::attribute(DeviceAttribute which) const {
+  int value = 0;
+  driver.check(driver.cuDeviceGetAttribute(&value, which, device), "describe the device");
+  return value;
+}
+
+OutsideCapture::OutsideCapture(const Context& context) : scope_(context), driver_(context.driver) {
+  driver_.check(driver_.cuThreadExchangeStreamCaptureMode(&other_mode_), "set the capture mode");
+}
+
+OutsideCapture::~OutsideCapture() {
+  driver_.cuThreadExchangeStreamCaptureMode(&other_mode_);
+}
+
+}  // namespace kiln::cuda

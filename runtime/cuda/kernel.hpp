@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "runtime/cuda/driver.hpp"
+#include "runtime/cuda/spares.hpp"
+#include "runtime/device.hpp"
+
+namespace kiln::cuda {
+
+class CudaKernel final : public runtime::Kernel {
+ public:
+  /// Its module ends in `retired`, since unloading one makes the host wait for the whole GPU.
+  CudaKernel(const Context& context, Spares<ModuleHandle>& retired, const runtime::Binary& binary,
+             const std::string& entry);
+  ~CudaKernel() override { retired_.add(module_); }
+
+  FunctionHandle function() const { return function_; }
+
+  /// Where the last parameter ends, if the driver can tell. It refuses a longer argument block,
+  /// such as a struct with padding at its end.
+  const std::optional<std::size_t>& parameter_bytes() const { return parameter_bytes_; }
+
+  /// Lets launches ask for all the shared memory that a block can have.
+  void allow_large_shared_memory() const;
+
+ private:
+  const Context& context_;
+  Spares<ModuleHandle>& retired_;
+  ModuleHandle module_ = nullptr;
+  FunctionHandle function_ = nullptr;
+  std::optional<std::size_t> parameter_bytes_;
+  mutable std::once_flag large_shared_memory_allowed_;
+};
+
+}  // namespace kiln::cuda

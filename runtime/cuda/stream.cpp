@@ -1,0 +1,198 @@
+#include "runtime/cuda/stream.hpp"
+
+#include <array>
+#include <bit>
+
+#include "base/error.hpp"
+#include "runtime/cuda/kernel.hpp"
+
+namespace kiln::cuda {
+namespace {
+
+class CudaEvent final : public runtime::Event {
+ public:
+  /// `covered` is the work that has finished once the event has happened.
+  CudaEvent(Gpu& gpu, Work covered) : gpu_(gpu), driver_(gpu.context.driver), covered_(covered) {
+    if (const std::optional<EventHandle> spare = gpu.events.take()) {
+      handle_ = *spare;
+    } else {
+      driver_.check(driver_.cuEventCreate(&handle_, 0), "create an event");
+    }
+  }
+
+  ~CudaEvent() override { gpu_.events.add(handle_); }
+
+  EventHandle handle() const { return handle_; }
+
+  void synchronize() override {
+    const OutsideCapture scope(gpu_.context);
+    driver_.check(driver_.cuEventSynchronize(handle_), "wait for an event");
+    covered_.track->note_idle(covered_.tick);
+  }
+
+  double seconds_since(const Event& start) const override {
+    const OutsideCapture scope(gpu_.context);
+    float milliseconds = 0;
+    driver_.check(driver_.cuEventElapsedTime(&milliseconds,
+                                             static_cast<const CudaEvent&>(start).handle_, handle_),
+                  "time two events");
+    return milliseconds / 1e3;
+  }
+
+ private:
+  Gpu& gpu_;
+  const Driver& driver_;
+  Work covered_;
+  EventHandle handle_ = nullptr;
+};
+
+Address address_of(const void* pointer) {
+  return std::bit_cast<Address>(pointer);
+}
+
+}  // namespace
+
+void CudaStream::launch(const runtime::Kernel& kernel, const runtime::LaunchShape& shape,
+                        std::span<const std::byte> arguments) {
+  const auto& loaded = static_cast<const CudaKernel&>(kernel);
+  std::size_t bytes = loaded.parameter_bytes().value_or(arguments.size());
+  ensure(bytes <= arguments.size(), "a launch gives each of the kernel's parameters");
+  const ContextScope scope(gpu_.context);
+  if (is_capturing()) [[unlikely]] {
+    current_capture()->keep(kernel.shared_from_this());
+  }
+  if (shape.dynamic_shared_bytes > 0) {
+    loaded.allow_large_shared_memory();
+  }
+  std::array<void*, 5> extra = {std::bit_cast<void*>(kLaunchBufferPointer),
+                                const_cast<std::byte*>(arguments.data()),
+                                std::bit_cast<void*>(kLaunchBufferSize), &bytes, nullptr};
+  // A kernel that runs in clusters declares their size itself, with __cluster_dims__.
+  driver_.check(driver_.cuLaunchKernel(loaded.function(), shape.blocks[0], shape.blocks[1],
+                                       shape.blocks[2], shape.threads[0], shape.threads[1],
+                                       shape.threads[2], shape.dynamic_shared_bytes, handle_,
+                                       nullptr, bytes > 0 ? extra.data() : nullptr),
+                "launch a kernel");
+  track_.note_work(gpu_.timeline.now());
+}
+
+void CudaStream::copy_to_device(void* to, const void* from, std::size_t bytes) {
+  const OutsideCapture scope(gpu_.context);
+  refuse_in_capture("copy from the host");
+  driver_.check(driver_.cuMemcpyHtoDAsync_v2(address_of(to), from, bytes, handle_),
+                "copy to the device");
+  // If the caller's memory is pinned, the driver has not read it yet.
+  wait_until_idle();
+}
+
+void CudaStream::copy_to_host(void* to, const void* from, std::size_t bytes) {
+  const OutsideCapture scope(gpu_.context);
+  refuse_in_capture("copy to the host");
+  driver_.check(driver_.cuMemcpyDtoHAsync_v2(to, address_of(from), bytes, handle_),
+                "copy to the host");
+  wait_until_idle();
+}
+
+void CudaStream::copy_on_device(void* to, const void* from, std::size_t bytes) {
+  const ContextScope scope(gpu_.context);
+  driver_.check(driver_.cuMemcpyDtoDAsync_v2(address_of(to), address_of(from), bytes, handle_),
+                "copy on the device");
+  track_.note_work(gpu_.timeline.now());
+}
+
+std::shared_ptr<runtime::Event> CudaStream::record() {
+  const ContextScope scope(gpu_.context);
+  auto event = std::make_shared<CudaEvent>(gpu_, Work{&track_, gpu_.timeline.tick()});
+  driver_.check(driver_.cuEventRecord(event->handle(), handle_), "record an event");
+  return event;
+}
+
+void CudaStream::wait(const runtime::Event& event) {
+  const ContextScope scope(gpu_.context);
+  driver_.check(
+      driver_.cuStreamWaitEvent(handle_, static_cast<const CudaEvent&>(event).handle(), 0),
+      "make a stream wait");
+}
+
+void CudaStream::synchronize() {
+  const OutsideCapture scope(gpu_.context);
+  refuse_in_capture("wait");
+  wait_until_idle();
+  gpu_.memory.trim();
+  runtime::raise_fault(faults_);
+}
+
+void* CudaStream::lock_workspace(std::size_t bytes) {
+  const ContextScope scope(gpu_.context);
+  std::unique_lock lock(workspace_mutex_);
+  const std::shared_ptr<Capture> capture = is_capturing() ? current_capture() : nullptr;
+  Workspace& workspace = capture ? capture->workspace() : workspace_;
+  if (!workspace.buffer || workspace.bytes < bytes) {
+    // Released first, so that its memory can be used if the GPU is nearly full.
+    workspace = {};
+    workspace = {allocate(bytes, Reuse::in_order), bytes};
+  }
+  lock.release();
+  return workspace.buffer->address();
+}
+
+std::shared_ptr<runtime::Buffer> CudaStream::allocate(std::size_t bytes, Reuse reuse) {
+  const ContextScope scope(gpu_.context);
+  if (!is_capturing()) {
+    return gpu_.memory.allocate(bytes, track_, reuse);
+  }
+  std::shared_ptr<runtime::Buffer> buffer = gpu_.memory.allocate(bytes, track_, Reuse::in_capture);
+  current_capture()->keep(buffer);
+  return buffer;
+}
+
+bool CudaStream::is_as_new() const {
+  const OutsideCapture scope(gpu_.context);
+  return !is_capturing() && driver_.cuStreamQuery(handle_) == Result::success &&
+         faults_.code == FaultCode::none;
+}
+
+bool CudaStream::is_capturing() const {
+  // The legacy stream can't be captured.
+  if (handle_ == nullptr) {
+    return false;
+  }
+  CaptureStatus status = CaptureStatus::none;
+  driver_.check(driver_.cuStreamIsCapturing(handle_, &status), "look at a stream");
+  return status == CaptureStatus::active;
+}
+
+std::shared_ptr<Capture> CudaStream::current_capture() {
+  CaptureStatus status = CaptureStatus::none;
+  std::uint64_t id = 0;
+  GraphHandle graph = nullptr;
+  driver_.check(driver_.cuStreamGetCaptureInfo_v2(handle_, &status, &id, &graph, nullptr, nullptr),
+                "look at a capture");
+  if (status != CaptureStatus::active) {
+    fail(ErrorKind::device, "a stream's capture ended while another thread was adding to it");
+  }
+  const std::scoped_lock lock(capture_mutex_);
+  std::shared_ptr<Capture> capture = id == capture_id_ ? capture_.lock() : nullptr;
+  if (!capture) {
+    const OutsideCapture scope(gpu_.context);
+    capture = Capture::attach(driver_, graph);
+    capture_ = capture;
+    capture_id_ = id;
+  }
+  return capture;
+}
+
+void CudaStream::refuse_in_capture(std::string_view action) const {
+  // The driver would refuse too, but it would also spoil the capture.
+  if (is_capturing()) {
+    fail(ErrorKind::argument, "can't {} on a stream that is capturing a graph", action);
+  }
+}
+
+void CudaStream::wait_until_idle() {
+  const Tick tick = gpu_.timeline.tick();
+  driver_.check(driver_.cuStreamSynchronize(handle_), "finish a stream's work");
+  track_.note_idle(tick);
+}
+
+}  // namespace kiln::cuda
