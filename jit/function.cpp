@@ -8,8 +8,6 @@
 
 namespace kiln {
 
-constexpr std::size_t kMaxProgramBytes = std::size_t{64} << 20;
-
 void Plan::run(const Stream& stream, ListView<Argument> arguments, ListView<Tensor> results) const {
   function_->run(stream, arguments, results, variant_.get());
 }

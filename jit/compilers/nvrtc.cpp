@@ -39,7 +39,7 @@ Library open_nvrtc() {
       folders.insert(folders.end(), {*root + "/lib64", *root + "/lib"});
     }
   }
-  folders.insert(folders.end(), {"", "/usr/local/cuda/lib64"});
+  folders.insert(folders.end(), {"", "/usr/local/cuda/lib64", own_folder() + "/../deps/cuda/lib"});
   for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
     if (const auto prefix = environment(variable)) {
       folders.push_back(*prefix + "/lib");
