@@ -1,0 +1,195 @@
+// The only file that includes CLI11, which is slow to compile.
+#include "tools/command/command_line.hpp"
+
+#include <fmt/core.h>
+#include <CLI/CLI.hpp>
+
+#include <algorithm>
+#include <sstream>
+
+#include "tools/command/numbers.hpp"
+#include "tools/command/outputs.hpp"
+
+namespace kiln::command {
+namespace {
+
+constexpr const char* kEnvironment = R"(Environment:
+  KILN_DEVICE      the default device
+  KILN_CACHE_DIR   where compiled kernels are kept
+  KILN_CACHE_SIZE  how much is kept there
+  KILN_LOG         how much to log on standard error, such as debug
+  KILN_NO_COMPILE  1 makes any compilation an error
+
+The exit status is 0, 1 for a failure, or 2 for a malformed command line.)";
+
+/// The words that are checked after CLI11 has sorted them.
+struct Words {
+  std::vector<std::string> values;
+  std::vector<std::string> dimensions;
+  std::string seed = "0";
+};
+
+/// A flag that takes one word each time, so that it never swallows a NAME=VALUE that follows.
+CLI::Option* add_repeatable(CLI::App& app, const std::string& flag, std::vector<std::string>& words,
+                            const std::string& help) {
+  return app.add_option(flag, words, help)->allow_extra_args(false);
+}
+
+CLI::App& add_subcommand(CLI::App& app, const std::string& name, const std::string& help,
+                         Options& options) {
+  CLI::App& subcommand = *app.add_subcommand(name, help);
+  subcommand.add_flag("--json", options.json, "Print one JSON object");
+  return subcommand;
+}
+
+void add_program(CLI::App& app, Options& options, Words& words) {
+  app.add_option("program", options.program,
+                 "A .kiln file, and a function of it (default: the last)")
+      ->type_name("FILE[:FUNC]")
+      ->required();
+  add_repeatable(app, "--dim", words.dimensions, "The size of a named dimension")
+      ->type_name("NAME=SIZE");
+  app.add_flag("--fast-math", options.fast_math, "Trade exact rounding for speed");
+}
+
+void add_inputs(CLI::App& app, Options& options, Words& words) {
+  app.add_option("values", words.values, "An argument: NAME=X.npy or NAME=NUMBER")
+      ->type_name("NAME=VALUE");
+  add_repeatable(app, "--inputs", options.input_files, "Take other arguments, by name, from here")
+      ->type_name("X.safetensors");
+  app.add_flag("--random", options.random, "Draw the arguments that are not given");
+  app.add_option("--seed", words.seed, "The seed for drawing them (default: 0)")->type_name("N");
+  app.add_option_function<std::string>(
+         "--device", [&options](const std::string& name) { options.device = name; },
+         "cpu, cuda:N, hip:N or emu:TARGET (default: the first GPU, else the CPU)")
+      ->type_name("NAME");
+}
+
+void add_run(CLI::App& app, Options& options, Words& words) {
+  CLI::App& run = add_subcommand(app, "run", "Run a program", options);
+  add_program(run, options, words);
+  add_inputs(run, options, words);
+  add_repeatable(run, "-o,--output", options.outputs,
+                 "One X.npy for each result, or one X.safetensors for all")
+      ->type_name("FILE");
+  run.add_flag("--check", options.check, "Compare the results with the reference interpreter's");
+  run.footer(R"(Without -o, it prints a summary of each result.
+
+Examples:
+  kiln run norm.kiln x=x.npy w=w.npy eps=1e-6 -o y.npy
+  kiln run model.kiln:block --inputs weights.safetensors x=x.npy -o out.safetensors
+  kiln run norm.kiln --random --dim N=512 --check --device cpu)");
+}
+
+void add_emit(CLI::App& app, Options& options, Words& words) {
+  CLI::App& emit = add_subcommand(app, "emit", "Show a stage of compilation", options);
+  add_program(emit, options, words);
+  emit.add_option("--target", options.target,
+                  "cpu, cpu:x86-64-v3, sm_80, sm_90a, gfx942, ... (default: cpu)")
+      ->type_name("NAME");
+  emit.add_option("--stage", options.stage, "What to show (default: plan)")
+      ->type_name("STAGE")
+      ->check(CLI::IsMember({"ir", "plan", "source", "asm"}));
+  emit.footer(R"(Stages:
+  ir      the graph of primitives, as program text
+  plan    each kernel's operations and schedule, and why any fusion was refused
+  source  CUDA, HIP or LLVM IR
+  asm     PTX, or AMD or CPU assembly
+
+It needs no device. Without --dim, it shows the variant that serves any size.
+
+Example:
+  kiln emit norm.kiln --target sm_90a --stage source --dim N=8192)");
+}
+
+void add_bench(CLI::App& app, Options& options, Words& words) {
+  CLI::App& bench = add_subcommand(app, "bench", "Time a program", options);
+  add_program(bench, options, words);
+  add_inputs(bench, options, words);
+  bench.footer(
+      R"(Arguments that are not given are drawn, with or without --random. Calls are timed by the
+device, and take turns among copies of the data so that it comes from memory and not from a cache.
+
+Example:
+  kiln bench norm.kiln --dim N=8192)");
+}
+
+std::map<std::string, std::string> split_assignments(const std::vector<std::string>& words,
+                                                     std::string_view form) {
+  std::map<std::string, std::string> assignments;
+  for (const std::string& word : words) {
+    const std::size_t equals = word.find('=');
+    if (equals == std::string::npos || equals == 0 || equals + 1 == word.size()) {
+      throw UsageError(fmt::format("expected {}, but found '{}'", form, word));
+    }
+    if (!assignments.emplace(word.substr(0, equals), word.substr(equals + 1)).second) {
+      throw UsageError(fmt::format("'{}' is given twice", word.substr(0, equals)));
+    }
+  }
+  return assignments;
+}
+
+template <class Number>
+Number whole_number(const std::string& text, std::string_view what) {
+  const std::optional<Number> number = parse_number<Number>(text);
+  if (!number || text.starts_with('-')) {
+    throw UsageError(
+        fmt::format("expected {} to be a whole number, 0 or more, but found '{}'", what, text));
+  }
+  return *number;
+}
+
+void check_outputs(const std::vector<std::string>& outputs) {
+  for (const std::string& output : outputs) {
+    if (!is_npy(output) && !is_safetensors(output)) {
+      throw UsageError(fmt::format("-o {}: the name must end in .npy or .safetensors", output));
+    }
+    if (is_safetensors(output) && outputs.size() > 1) {
+      throw UsageError(fmt::format("-o {} takes every result, so it must be the only -o", output));
+    }
+    if (std::ranges::count(outputs, output) > 1) {
+      throw UsageError(fmt::format("-o {} is given twice", output));
+    }
+  }
+}
+
+void read_words(const Words& words, Options& options) {
+  options.values = split_assignments(words.values, "NAME=X.npy or NAME=NUMBER");
+  for (const auto& [name, size] : split_assignments(words.dimensions, "--dim NAME=SIZE")) {
+    options.dimensions[name] = whole_number<std::int64_t>(size, "--dim " + name);
+  }
+  options.seed = whole_number<std::uint64_t>(words.seed, "--seed");
+  check_outputs(options.outputs);
+}
+
+}  // namespace
+
+Request parse_command_line(int argc, const char* const* argv) {
+  Request request;
+  Words words;
+  CLI::App app("Compiles tensor programs into fused kernels for GPUs and the CPU.", "kiln");
+  app.set_version_flag("--version", "kiln " KILN_VERSION, "Print the version and exit");
+  app.require_subcommand(0, 1);
+  add_run(app, request.options, words);
+  add_emit(app, request.options, words);
+  add_bench(app, request.options, words);
+  add_subcommand(app, "devices", "List the devices, and why a back end has none", request.options);
+  app.footer(kEnvironment);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    std::ostringstream answer;
+    app.exit(help_or_version, answer, answer);
+    return {.answer = answer.str()};
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  if (app.get_subcommands().empty()) {
+    throw UsageError("expected a subcommand: run, emit, bench or devices");
+  }
+  request.subcommand = app.get_subcommands().front()->get_name();
+  read_words(words, request.options);
+  return request;
+}
+
+}  // namespace kiln::command

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace kiln::command {
+
+/// What a command line asks for. Each subcommand reads the fields that it has flags for.
+struct Options {
+  std::string program;  ///< FILE[:FUNC]
+  std::map<std::string, std::int64_t> dimensions;
+  bool fast_math = false;
+  bool json = false;
+
+  std::map<std::string, std::string> values;  ///< A file or a number, by parameter.
+  std::vector<std::string> input_files;
+  bool random = false;
+  std::uint64_t seed = 0;
+  std::optional<std::string> device;
+
+  std::vector<std::string> outputs;
+  bool check = false;
+
+  std::string target = "cpu";
+  std::string stage = "plan";
+};
+
+}  // namespace kiln::command

@@ -1,0 +1,112 @@
+#include "tools/command/program.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/error.hpp"
+#include "base/files.hpp"
+#include "base/limits.hpp"
+#include "ops/program_text.hpp"
+#include "runtime/io/array.hpp"
+
+namespace kiln::command {
+
+ir::Graph read_program(const std::string& word) {
+  std::error_code ignored;
+  const std::size_t colon = word.rfind(':');
+  const bool names_function = colon != std::string::npos &&
+                              word.find('/', colon) == std::string::npos &&
+                              !std::filesystem::exists(word, ignored);
+  const std::string file = names_function ? word.substr(0, colon) : word;
+  return ops::parse_program(read_file(file, kMaxProgramBytes), file,
+                            names_function ? word.substr(colon + 1) : "");
+}
+
+const std::string& parameter_name(const ir::Node& parameter) {
+  return std::get<ir::Input>(parameter.op).name;
+}
+
+std::string signature_of(const ir::Graph& graph) {
+  std::vector<std::string> parameters;
+  parameters.reserve(graph.inputs.size());
+  for (const ir::NodePtr& input : graph.inputs) {
+    parameters.push_back(fmt::format("{}: {}", parameter_name(*input), ir::type_of(*input)));
+  }
+  return fmt::format("{}({})", graph.name, fmt::join(parameters, ", "));
+}
+
+std::vector<std::string> dimension_names(const ir::Graph& graph) {
+  std::vector<std::string> names;
+  for (const ir::NodePtr& input : graph.inputs) {
+    for (const ir::Index& size : input->shape) {
+      if (!size.constant() && std::ranges::find(names, size.atom()->name) == names.end()) {
+        names.push_back(size.atom()->name);
+      }
+    }
+  }
+  return names;
+}
+
+DimensionSizes::DimensionSizes(const ir::Graph& graph,
+                               const std::map<std::string, std::int64_t>& given)
+    : graph_(graph) {
+  const std::vector<std::string> names = dimension_names(graph);
+  for (const auto& [name, size] : given) {
+    if (std::ranges::find(names, name) == names.end()) {
+      fail(ErrorKind::argument, "--dim {0}={1}: there is no dimension '{0}' in {2}", name, size,
+           signature_of(graph));
+    }
+    sizes_[name] = {.value = size, .source = "--dim"};
+  }
+}
+
+void DimensionSizes::match(const ir::Node& parameter, const Shape& shape,
+                           const std::string& source) {
+  const auto refuse = [&](const std::string& where) {
+    fail(ErrorKind::shape, "{}: expected {} for '{}'{}, but it holds {}", source,
+         ir::type_of(parameter), parameter_name(parameter), where,
+         io::type_text(parameter.dtype, shape));
+  };
+  if (shape.size() != parameter.shape.size()) {
+    refuse("");
+  }
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const ir::Index& expected = parameter.shape[axis];
+    if (expected.constant()) {
+      if (expected.constant() != shape[axis]) {
+        refuse("");
+      }
+      continue;
+    }
+    const std::string& name = expected.atom()->name;
+    const Size& size = sizes_.try_emplace(name, Size{shape[axis], source}).first->second;
+    if (size.value != shape[axis]) {
+      refuse(fmt::format(", with {} = {} from {}", name, size.value, size.source));
+    }
+  }
+}
+
+void DimensionSizes::require_all() const {
+  std::string flags;
+  for (const std::string& name : dimension_names(graph_)) {
+    flags += sizes_.contains(name) ? "" : fmt::format(" --dim {}=SIZE", name);
+  }
+  if (!flags.empty()) {
+    fail(ErrorKind::argument, "not every size in {} is known; add{}", signature_of(graph_), flags);
+  }
+}
+
+Shape DimensionSizes::shape_of(const ir::Node& node) const {
+  const auto size_of = [this](const ir::Atom& dimension) {
+    return sizes_.at(dimension.name).value;
+  };
+  Shape shape;
+  for (const ir::Index& size : node.shape) {
+    shape.push_back(ir::evaluate(size, size_of));
+  }
+  return shape;
+}
+
+}  // namespace kiln::command

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/graph.hpp"
+#include "kiln/tensor.hpp"
+
+namespace kiln::command {
+
+/// Reads FILE[:FUNC].
+ir::Graph read_program(const std::string& word);
+
+const std::string& parameter_name(const ir::Node& parameter);
+
+/// "f(x: f32[N, 4], eps: f32)".
+std::string signature_of(const ir::Graph& graph);
+
+/// In the order in which the parameters bring them up.
+std::vector<std::string> dimension_names(const ir::Graph& graph);
+
+/// The sizes of a program's named dimensions so far, and where each came from.
+class DimensionSizes {
+ public:
+  /// Starts from --dim, and refuses a name that the program lacks.
+  DimensionSizes(const ir::Graph& graph, const std::map<std::string, std::int64_t>& given);
+
+  /// Takes sizes from the argument in `source`, which must fit its parameter and the sizes so far.
+  void match(const ir::Node& parameter, const Shape& shape, const std::string& source);
+
+  /// Throws, asking for --dim, unless every size is known.
+  void require_all() const;
+
+  /// Needs every size to be known.
+  Shape shape_of(const ir::Node& node) const;
+
+ private:
+  struct Size {
+    std::int64_t value = 0;
+    std::string source;
+  };
+
+  const ir::Graph& graph_;
+  std::map<std::string, Size> sizes_;
+};
+
+}  // namespace kiln::command
