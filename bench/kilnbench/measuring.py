@@ -1,0 +1,146 @@
+"""Runs one trial: checks Kiln's results, then races it against its rivals."""
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from kilnbench.binding import Function
+from kilnbench.cases import Case, Peer
+from kilnbench.checking import WrongResultError, as_bytes, as_list, check, poison
+from kilnbench.dtypes import DTYPES
+from kilnbench.machines import Call, Machine, Replay, race
+from kilnbench.programs import Parameter
+from kilnbench.trials import Trial, View
+
+# The input sets together move at least this much, so none is still cached when its turn returns.
+ROTATED_BYTES = 400 << 20
+MIN_SETS, MAX_SETS = 4, 64
+
+InputSets = Sequence[Sequence[Tensor]]
+
+
+@dataclass
+class Outcome:
+    us: dict[str, float] = field(default_factory=dict)
+    bytes: int = 0  # Read and written by one call.
+    launches: dict[str, int] = field(default_factory=dict)
+    plans: dict[str, str] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)  # By contender.
+    wrong_us: dict[str, float] = field(default_factory=dict)  # Of those whose results were wrong.
+
+
+def random_input(parameter: Parameter, view: View, device: torch.device) -> Tensor:
+    def draw(*shape: int) -> Tensor:
+        return torch.randn(shape, device=device).to(DTYPES[parameter.dtype])
+
+    shape = parameter.shape
+    if view == "offset":
+        return draw(math.prod(shape) + 1)[1:].view(shape)
+    if view == "sliced":
+        return draw(*shape[:-1], shape[-1] + 1)[..., 1:]
+    return draw(*shape)
+
+
+def _input_sets(trial: Trial, device: torch.device) -> tuple[InputSets, int]:
+    def draw() -> list[Tensor]:
+        return [random_input(p, trial.view, device) for p in trial.case.program.parameters]
+
+    torch.manual_seed(0)
+    first = draw()
+    moved = sum(tensor.nbytes for tensor in first + as_list(trial.case.eager(*first)))
+    count = max(MIN_SETS, min(MAX_SETS, ROTATED_BYTES // moved))
+    return [first] + [draw() for _ in range(count - 1)], moved
+
+
+def _peer_calls(case: Case, sets: InputSets) -> dict[str, list[Call]]:
+    peers: dict[str, Peer] = {"eager": case.eager, **case.other_peers}
+    if case.compiles:
+        torch.compiler.reset()
+        peers["compile"] = torch.compile(case.eager, dynamic=False)
+        if sets[0][0].is_cuda:
+            # PyTorch keeps compiled code by function, so each mode gets a function of its own.
+            def tuned(*inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
+                return case.eager(*inputs)
+
+            peers["tuned"] = torch.compile(tuned, dynamic=False, mode="max-autotune-no-cudagraphs")
+    return {name: [partial(peer, *inputs) for inputs in sets] for name, peer in peers.items()}
+
+
+def _copy_calls(moved: int, count: int, device: torch.device) -> dict[str, list[Call]]:
+    """Reads half of `moved` bytes and writes the other half: by the driver, and by a kernel."""
+    pairs = [[torch.randn(moved // 8, device=device) for _ in range(2)] for _ in range(count)]
+    return {
+        "memcpy": [partial(target.copy_, source) for source, target in pairs],
+        "negate": [partial(torch.neg, source, out=target) for source, target in pairs],
+    }
+
+
+class _Race:
+    def __init__(self, trial: Trial, machine: Machine, owner: ExitStack) -> None:
+        self._trial = trial
+        self._machine = machine
+        self._owner = owner
+        self._sets, moved = _input_sets(trial, machine.device)
+        self._replays: dict[str, Replay] = {}
+        self._kept: list[object] = []  # A graph does not keep the tensors that it uses alive.
+        self._outcome = Outcome(bytes=moved)
+
+    def enter_kiln(self, name: str, text: str) -> None:
+        machine, inputs = self._machine, self._sets[0]
+        function = Function(machine.kiln, text, self._owner)
+        results = [function.empty_results(each) for each in self._sets]
+        self._kept.append(results)
+        calls = [function.bind(*pair) for pair in zip(self._sets, results, strict=True)]
+        self._outcome.plans[name] = function.explain(inputs)
+        launched = machine.kiln.statistics().launches
+        first = self._run_poisoned(calls[0], results[0])
+        self._outcome.launches[name] = machine.kiln.statistics().launches - launched
+        self._replays[name] = machine.record(calls)
+        replayed = self._run_poisoned(self._replays[name], results[0])
+        try:
+            check(self._trial.case, inputs, first)
+            if not all(map(torch.equal, map(as_bytes, first), map(as_bytes, replayed))):
+                self._outcome.errors[name] = "a replay gave other bits than the first call"
+        except WrongResultError as error:
+            self._outcome.errors[name] = str(error)
+
+    def enter_rivals(self) -> None:
+        rivals: dict[str, list[Call]] = {}
+        if self._trial.rivals == "peers":
+            rivals = _peer_calls(self._trial.case, self._sets)
+        elif self._trial.rivals == "copy":
+            rivals = _copy_calls(self._outcome.bytes, len(self._sets), self._machine.device)
+        self._kept.append(rivals)
+        for name, calls in rivals.items():
+            try:
+                self._replays[name] = self._machine.record(calls)
+            except RuntimeError as error:
+                self._outcome.errors[name] = str(error)
+
+    def run(self, rounds: int, pause: float) -> Outcome:
+        outcome = self._outcome
+        for name, us in race(self._replays, rounds, pause).items():
+            (outcome.wrong_us if name in outcome.errors else outcome.us)[name] = us
+        self._machine.synchronize()
+        return outcome
+
+    def _run_poisoned(self, call: Call, results: Sequence[Tensor]) -> list[Tensor]:
+        poison(results)
+        self._machine.synchronize()
+        call()
+        self._machine.synchronize()
+        return [result.clone() for result in results]
+
+
+def measure(trial: Trial, machine: Machine, rounds: int, pause: float) -> Outcome:
+    with ExitStack() as owner:
+        contest = _Race(trial, machine, owner)
+        for name, named_axis in trial.forms.items():
+            contest.enter_kiln(name, trial.case.program.text(named_axis))
+        contest.enter_rivals()
+        return contest.run(rounds, pause)

@@ -1,0 +1,67 @@
+"""What each mode measures."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from kilnbench.cases import CASES, ROW_CASES, Case, Goal, read_goals
+
+# How inputs lie in memory: as allocated, one element on from that, or as `wider[..., 1:]`.
+View = Literal["dense", "offset", "sliced"]
+
+WIDTHS = (100, 768, 1000, 3000, 4096, 4097, 8192)
+ROW_CASE_ELEMENTS = 1 << 26
+SMALLEST_ODD_SIZE = 256  # Smaller sizes, such as a head's, are part of what a case means.
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One race on one set of inputs."""
+
+    name: str
+    case: Case
+    rivals: Literal["peers", "copy", "none"]
+    # Kiln's contenders, each with the axis that its program names rather than fixes.
+    forms: Mapping[str, int | None] = field(default_factory=lambda: {"kiln": None})
+    view: View = "dense"
+    goal: Goal | None = None
+    must_reach: float | None = None
+
+    def shrunk(self, factor: int) -> "Trial":
+        """With the leading size divided, to try things out. The goal no longer applies."""
+        program = self.case.program
+        leading = program.parameters[0].shape[0]
+        small = program.with_sizes(lambda n: max(n // factor, 3) if n == leading else n)
+        return replace(self, case=replace(self.case, program=small), goal=None, must_reach=None)
+
+
+def yardstick(*, quick: bool) -> Iterator[Trial]:
+    """Each case against the peers or, if `quick`, alone."""
+    goals = read_goals()
+    for name, case in CASES.items():
+        goal = goals[name]
+        yield Trial(name, case, "none" if quick else "peers", goal=goal, must_reach=goal.must_reach)
+
+
+def named_dimensions() -> Iterator[Trial]:
+    """Kernels with the row count or the row width named, against the one with both fixed."""
+    forms = {"fixed": None, "rows": -2, "width": -1}
+    for name, case in ROW_CASES.items():
+        for width in WIDTHS:
+            shape = (ROW_CASE_ELEMENTS // width, width)
+            shapes = [shape[-len(p.shape) :] for p in case.program.parameters]
+            sized = replace(case, program=case.program.with_shapes(shapes))
+            yield Trial(f"{name}/{width}", sized, "none", forms, must_reach=0.9)
+
+
+def neighbours() -> Iterator[Trial]:
+    """Each case with odd sizes, in another dtype and on unaligned views, against a copy."""
+    for name, case in CASES.items():
+        program = case.program
+        odd = program.with_sizes(lambda n: (n + 1) | 1 if n >= SMALLEST_ODD_SIZE else n)
+        yield Trial(f"{name}/odd", replace(case, program=odd), "copy")
+        dtype = case.other_dtype or ("bf16" if program.parameters[0].dtype == "f32" else "f32")
+        yield Trial(f"{name}/{dtype}", replace(case, program=program.with_dtype(dtype)), "copy")
+        yield Trial(f"{name}/offset", case, "copy", view="offset")
+        if len(program.parameters[0].shape) > 1:
+            yield Trial(f"{name}/sliced", case, "copy", view="sliced")
