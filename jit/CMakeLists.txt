@@ -1,1 +1,4 @@
 kiln_component(jit USES kiln_ops kiln_codegen kiln_cache kiln_runtime)
+
+kiln_embed(jit ../runtime/emu/abi.hpp emulator_abi)
+kiln_embed(jit compilers/emulator_shim.cuh emulator_shim)

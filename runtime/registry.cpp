@@ -9,6 +9,7 @@
 #include "base/immortal.hpp"
 #include "runtime/cpu/backend.hpp"
 #include "runtime/cuda/backend.hpp"
+#include "runtime/emu/backend.hpp"
 
 namespace kiln::runtime {
 namespace {
@@ -65,6 +66,9 @@ std::unique_ptr<Device> open_device(std::string_view name) {
   }
   const std::string_view prefix = name.substr(0, colon);
   const std::string_view rest = name.substr(colon + 1);
+  if (prefix == "emu") {
+    return open_emulator(rest);
+  }
   for (const GpuBackend& backend : kGpuBackends) {
     if (prefix == backend.prefix) {
       return open_gpu(backend, name, rest);

@@ -1,0 +1,47 @@
+// The executor: loads what the emulator's compiler made, and runs a grid of it over given memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "runtime/device.hpp"
+#include "runtime/emu/abi.hpp"
+
+namespace kiln::runtime::emu {
+
+using Region = std::span<const std::byte>;
+
+/// The whole allocation that a kernel's pointer points into; empty if there is none. The kernel may
+/// reach nothing else through that pointer. It is asked once a launch for each pointer.
+using FindRegion = std::function<Region(const void* pointer)>;
+
+class Module {
+ public:
+  /// `library` is a Binary's code.
+  Module(std::string_view library, const std::string& entry);
+
+  int wave() const { return exports_->wave; }
+
+  /// Runs every block, in the caller's thread; the launches of a process take turns. Throws
+  /// ErrorKind::fault, having stopped there, at an access outside its region or misaligned, and at
+  /// a barrier or shuffle that not all threads reach.
+  void run(const LaunchShape& shape, std::span<const std::byte> arguments,
+           const FindRegion& find_region) const;
+
+ private:
+  struct Unload {
+    void operator()(void* handle) const;
+  };
+
+  std::unique_ptr<void, Unload> handle_;
+  const kiln_emulator::Exports* exports_ = nullptr;
+  /// Varies the order of threads. Guarded by the lock under which launches take turns.
+  mutable std::uint64_t launches_ = 0;
+};
+
+}  // namespace kiln::runtime::emu
