@@ -1,3 +1,7 @@
+#ifdef __CUDA_ARCH__
+#pragma nv_diag_suppress 68, 177, 550  // Wrapping and unused names are meant.
+#endif
+
 typedef signed char i8;
 typedef short i16;
 typedef int i32;
@@ -42,7 +46,6 @@ struct alignas(8) WordPair {
 };
 #endif
 #ifdef __CUDA_ARCH__
-#pragma nv_diag_suppress 177, 550  // Unused lanes are no mistake.
 typedef u32 Word;
 typedef u16 HalfWord;
 #else
@@ -92,7 +95,8 @@ KILN_INLINE void store(Buffer& buffer, i64 offset, u32 x, u32 y = 0, u32 z = 0, 
 // The same word, of which the compiler then knows nothing.
 KILN_INLINE u32 opaque(u32 word) {
 #if defined(__CUDA_ARCH__)
-  asm volatile("" : "+r"(word));
+  // ptxas sees through an empty statement, but not through a permutation that moves nothing.
+  asm volatile("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(word));
 #elif defined(__HIP_DEVICE_COMPILE__)
   asm volatile("" : "+v"(word));
 #endif

@@ -1,8 +1,11 @@
 // Reads zeros, and touches no memory, if `mask` is false.
 template <int kBytes, class Buffer>
 KILN_INLINE Words load_if(bool mask, Buffer& buffer, i64 offset) {
+  u32 zero = 0;
+#ifdef __HIP_DEVICE_COMPILE__
   // Given a known zero, the compiler moves the first use into the branch, and waits there.
-  const u32 zero = opaque(0);
+  zero = opaque(zero);
+#endif
   Words words = {zero, zero, zero, zero};
   if (mask) {
     words = load<kBytes>(buffer, offset);
