@@ -1,7 +1,7 @@
 #include "base/target.hpp"
 
+#include <algorithm>
 #include <array>
-#include <charconv>
 #include <optional>
 
 #include "base/cpu_target.hpp"
@@ -10,51 +10,56 @@
 namespace kiln {
 namespace {
 
-std::optional<Target> cuda_target(std::string_view name) {
-  if (!name.starts_with("sm_")) {
-    return std::nullopt;
-  }
-  int generation = 0;
-  const char* end = name.data() + name.size();
-  const auto [rest, error] = std::from_chars(name.data() + 3, end, generation);
-  const std::string_view suffix(rest, end);
-  if (error != std::errc() || generation < 70 || !(suffix.empty() || suffix == "a")) {
-    return std::nullopt;
-  }
-  const bool hopper_or_later = generation >= 90;
-  return Target{.backend = Backend::cuda,
-                .name = std::string(name),
-                .generation = generation,
-                .wave = 32,
-                .processors = hopper_or_later ? 132 : 108,
-                .max_cluster = hopper_or_later ? 8 : 1,
-                .shared_bytes = 48 * 1024};
-}
+constexpr std::array kNvidiaGenerations = {70, 72,  75,  80,  86,  87,  88, 89,
+                                           90, 100, 101, 103, 110, 120, 121};
 
-std::optional<Target> hip_target(std::string_view name) {
-  struct Processor {
-    std::string_view name;
-    int generation;
-    int processors;
-  };
-  constexpr std::array<Processor, 7> kProcessors = {{{"gfx90a", 9, 104},
-                                                     {"gfx942", 9, 304},
-                                                     {"gfx1030", 10, 80},
-                                                     {"gfx1032", 10, 32},
-                                                     {"gfx1034", 10, 16},
-                                                     {"gfx1100", 11, 96},
-                                                     {"gfx1201", 12, 64}}};
-  for (const Processor& processor : kProcessors) {
-    if (processor.name == name) {
-      return Target{.backend = Backend::hip,
+std::optional<Target> cuda_target(std::string_view name) {
+  for (const int generation : kNvidiaGenerations) {
+    const std::string plain = fmt::format("sm_{}", generation);
+    const bool hopper_or_later = generation >= 90;
+    if (name == plain || (hopper_or_later && name == plain + "a")) {
+      return Target{.backend = Backend::cuda,
                     .name = std::string(name),
-                    .generation = processor.generation,
-                    .wave = processor.generation == 9 ? 64 : 32,
-                    .processors = processor.processors,
-                    .shared_bytes = 64 * 1024};
+                    .generation = generation,
+                    .wave = 32,
+                    .processors = hopper_or_later ? 132 : 108,
+                    .max_cluster = hopper_or_later ? 8 : 1,
+                    .shared_bytes = 48 * 1024};
     }
   }
   return std::nullopt;
+}
+
+struct AmdProcessor {
+  std::string_view name;
+  int generation;
+  int compute_units;  ///< In a typical product.
+};
+
+// A code object runs only on the very processor that it was compiled for, so each has a row.
+constexpr auto kAmdProcessors = std::to_array<AmdProcessor>({
+    {"gfx900", 9, 64},   {"gfx902", 9, 11},   {"gfx904", 9, 20},   {"gfx906", 9, 60},
+    {"gfx908", 9, 120},  {"gfx909", 9, 3},    {"gfx90a", 9, 104},  {"gfx90c", 9, 8},
+    {"gfx940", 9, 228},  {"gfx941", 9, 304},  {"gfx942", 9, 304},  {"gfx950", 9, 256},
+    {"gfx1010", 10, 40}, {"gfx1011", 10, 40}, {"gfx1012", 10, 22}, {"gfx1013", 10, 24},
+    {"gfx1030", 10, 80}, {"gfx1031", 10, 40}, {"gfx1032", 10, 32}, {"gfx1033", 10, 8},
+    {"gfx1034", 10, 16}, {"gfx1035", 10, 12}, {"gfx1036", 10, 2},  {"gfx1100", 11, 96},
+    {"gfx1101", 11, 60}, {"gfx1102", 11, 32}, {"gfx1103", 11, 12}, {"gfx1150", 11, 16},
+    {"gfx1151", 11, 40}, {"gfx1152", 11, 8},  {"gfx1153", 11, 4},  {"gfx1200", 12, 32},
+    {"gfx1201", 12, 64},
+});
+
+std::optional<Target> hip_target(std::string_view name) {
+  const auto* processor = std::ranges::find(kAmdProcessors, name, &AmdProcessor::name);
+  if (processor == kAmdProcessors.end()) {
+    return std::nullopt;
+  }
+  return Target{.backend = Backend::hip,
+                .name = std::string(name),
+                .generation = processor->generation,
+                .wave = processor->generation == 9 ? 64 : 32,
+                .processors = processor->compute_units,
+                .shared_bytes = 64 * 1024};
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "runtime/cpu/backend.hpp"
 #include "runtime/cuda/backend.hpp"
 #include "runtime/emu/backend.hpp"
+#include "runtime/hsa/backend.hpp"
 
 namespace kiln::runtime {
 namespace {
@@ -30,6 +31,7 @@ struct GpuBackend {
 /// In order of preference.
 constexpr std::array kGpuBackends = {
     GpuBackend{"cuda", remembered<discover_cuda>, open_cuda},
+    GpuBackend{"hip", remembered<discover_hip>, open_hip},
 };
 
 [[noreturn]] void fail_unknown(std::string_view name) {
