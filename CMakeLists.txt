@@ -29,5 +29,7 @@ set_target_properties(kiln PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
 
 if(KILN_TESTS)
   enable_testing()
+  include(cmake/PythonTests.cmake)
   add_subdirectory(tests)
+  add_subdirectory(examples)
 endif()

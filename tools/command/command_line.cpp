@@ -16,7 +16,6 @@ namespace {
 constexpr const char* kEnvironment = R"(Environment:
   KILN_DEVICE      the default device
   KILN_CACHE_DIR   where compiled kernels are kept
-  KILN_CACHE_SIZE  how much is kept there
   KILN_LOG         how much to log on standard error, such as debug
   KILN_NO_COMPILE  1 makes any compilation an error
 

@@ -1,0 +1,101 @@
+"""Runs the examples in README.md, docs/ and examples/.
+
+- A ```python block is a whole program. It runs on drawn inputs, and is checked. If it starts with
+  a comment such as `# norm.kiln`, the page's commands can use it by that name.
+- In a ```sh block, or after `$ ` in a ```console block, each `kiln` command runs. One that is
+  followed by `file:line:column: message` must fail with that line.
+- A ```cpp block that has a `main` is compiled against libkiln.so, and runs.
+"""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+COMMAND = re.compile(r"(\w+=\S* +)*(build/bin/)?kiln ")
+SIZE = 16
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [text for language, text in found if language in languages]
+
+
+def each_block(language, having=""):
+    return [
+        pytest.param(text, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, text in enumerate(blocks(page, language))
+        if having in text
+    ]
+
+
+def commands(page):
+    """Each kiln command, with the line that follows it."""
+    for text in blocks(page, "sh", "console"):
+        lines = text.replace("\\\n", "").splitlines()
+        for line, following in zip(lines, [*lines[1:], ""], strict=True):
+            if COMMAND.match(command := line.removeprefix("$ ")):
+                yield command, following
+
+
+def check_program(kiln, file):
+    names = kiln.json("emit", file, "--stage", "ir")["dimensions"]
+    sizes = [f"--dim={name}={SIZE}" for name in names]
+    assert kiln.json("run", file, "--random", "--check", *sizes)["check"] == "passed"
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("examples/*.kiln")), ids=lambda file: file.stem)
+def test_example_program(kiln, file):
+    check_program(kiln, file)
+
+
+@pytest.mark.parametrize("text", each_block("python"))
+def test_program(kiln, program, text):
+    check_program(kiln, program(text))
+
+
+@pytest.mark.parametrize("text", each_block("cpp", having="int main("))
+def test_cpp(kiln, build, cxx, text):
+    Path("main.cpp").write_text(text)
+    link = [f"-L{build}/lib", f"-Wl,-rpath,{build}/lib", "-lkiln"]
+    subprocess.run([cxx, "-std=c++20", f"-I{ROOT}/include", "main.cpp", *link], check=True)
+    subprocess.run(["./a.out"], check=True)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if any(commands(p))], ids=lambda p: p.stem)
+def test_commands(kiln, program, build, monkeypatch, page):
+    Path("examples").symlink_to(ROOT / "examples")
+    Path("build").symlink_to(build)
+    monkeypatch.setenv("PATH", str(build / "bin"), prepend=os.pathsep)
+    for text in blocks(page, "python"):
+        if name := re.match(r"# (\w+\.kiln)\b", text):
+            program(text, name[1])
+
+    present = {device["name"] for device in kiln.json("devices")["devices"]}
+    left_out = []
+    for command, following in commands(page):
+        if not set(re.findall(r"\b(?:cuda|hip):\d+", command)) <= present:
+            left_out.append(f"{command} needs a GPU")
+            continue
+        shell = ["bash", "-o", "pipefail", "-c", command]
+        result = subprocess.run(shell, capture_output=True, text=True)
+        if re.match(r"\S+:\d+:\d+: ", following):
+            assert (result.returncode, result.stderr.split("\n")[0]) == (1, following)
+        elif re.search("(NVRTC|hipRTC).* was not found", result.stderr):
+            left_out.append(result.stderr.splitlines()[0])
+        else:
+            assert result.returncode == 0, f"{command}\n{result.stderr}"
+    if left_out:
+        pytest.skip("\nskipped: ".join(left_out))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [link for link in links if not (page.parent / link).exists()] == []
