@@ -1,0 +1,1 @@
+kiln_test(gpu_source kiln_jit)
