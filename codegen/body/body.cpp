@@ -1,0 +1,124 @@
+#include "codegen/body/body.hpp"
+
+#include <algorithm>
+
+#include "base/dtype.hpp"
+
+namespace kiln::codegen {
+namespace {
+
+using ir::Axes;
+using ir::Index;
+
+void split_divided_axes(Body& body, Axes& axes) {
+  while (true) {
+    std::optional<ir::AxisSplit> split;
+    body.for_each_index(
+        [&](const Index& index) { split = split ? split : split_at_division(axes, index); });
+    if (!split) {
+      return;
+    }
+    body.substitute(ir::Indices{split->variable}, ir::Indices{split->value});
+  }
+}
+
+void join_neighbours(Body& body, Axes& axes) {
+  for (std::ptrdiff_t inner = std::ssize(axes) - 1; inner > 0; --inner) {
+    const ir::Axis low = axes[inner];
+    const ir::Axis high = axes[inner - 1];
+    bool joinable = true;
+    body.for_each_index([&](const Index& index) {
+      const std::optional<Index> stride = stride_of(index, low.variable);
+      joinable = joinable && stride && stride_of(index, high.variable) == *stride * low.extent;
+    });
+    if (joinable) {
+      const Index extent = high.extent * low.extent;
+      axes[inner - 1] = {Index::variable(extent), extent};
+      body.substitute(ir::Indices{high.variable, low.variable},
+                      ir::Indices{0, axes[inner - 1].variable});
+      axes.erase(axes.begin() + inner);
+    }
+  }
+}
+
+}  // namespace
+
+int Body::stages() const {
+  return std::ranges::max(steps, {}, &Step::stage).stage;
+}
+
+std::vector<int> Body::anchors(int stage) const {
+  std::vector<int> found;
+  for (int number = 0; number < std::ssize(steps); ++number) {
+    const Step& step = steps[number];
+    if ((step.kind == Step::Kind::reduce || step.kind == Step::Kind::scan) && step.stage == stage) {
+      found.push_back(number);
+    }
+  }
+  return found;
+}
+
+std::vector<Access> Body::accesses() const {
+  std::vector<Access> found;
+  for (const Store& store : stores) {
+    found.push_back({store.offset, store.tensor, dtype_bytes(steps[store.value].dtype)});
+  }
+  for (int number = 0; number < std::ssize(steps); ++number) {
+    const Step& step = steps[number];
+    if (step.kind == Step::Kind::load) {
+      found.push_back({step.index, step.number, dtype_bytes(step.dtype), number});
+    }
+  }
+  return found;
+}
+
+std::vector<Access> Body::streams() const {
+  const Axes axes = joined(rows, columns);
+  const auto reach = [&](const Access& access) {
+    return std::ranges::count_if(
+        axes, [&](const ir::Axis& axis) { return depends_on(access.offset, axis.variable); });
+  };
+  std::vector<Access> found = accesses();
+  const auto widest = reach(std::ranges::max(found, {}, reach));
+  std::erase_if(found, [&](const Access& access) { return reach(access) < widest; });
+  return found;
+}
+
+int Body::cost() const {
+  int total = 0;
+  for (const Step& step : steps) {
+    total += step.kind == Step::Kind::element ? cost_of(step.element) : 1;
+  }
+  return total;
+}
+
+void Body::for_each_index(const std::function<void(Index&)>& visit) {
+  for (Step& step : steps) {
+    if (!step.index.is_uniform() && step.kind != Step::Kind::check) {
+      visit(step.index);
+    }
+  }
+  for (Store& store : stores) {
+    visit(store.offset);
+  }
+}
+
+void Body::substitute(std::span<const Index> variables, std::span<const Index> values) {
+  for_each_index([&](Index& index) { index = ir::substitute(index, variables, values); });
+}
+
+void Body::simplify_axes() {
+  split_divided_axes(*this, rows);
+  join_neighbours(*this, rows);
+  if (kind != ir::Group::Kind::sort) {
+    split_divided_axes(*this, columns);
+    join_neighbours(*this, columns);
+  }
+}
+
+bool is_contiguous_along(const Index& offset, const ir::Axis& axis) {
+  const std::optional<Index> stride = stride_of(offset, axis.variable);
+  return stride == Index(1) || stride == Index(-1);
+}
+
+}  // namespace kiln::codegen

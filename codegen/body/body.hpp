@@ -1,0 +1,107 @@
+// A fused group as one point of its iteration space sees it: scalar steps, with every view
+// composed into an offset. Schedules read it to choose an order, and emit it through a Point.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/fault.hpp"
+#include "ir/fusion/fusion.hpp"
+
+namespace kiln::codegen {
+
+inline constexpr int kNoStep = -1;
+
+struct Step {
+  enum class Kind : std::uint8_t {
+    constant,  ///< `constant`.
+    argument,  ///< The argument `number`, passed by value.
+    index,     ///< The value of `index`, as i64.
+    test,      ///< Whether `index >= 0`.
+    /// Whether the operand is in `[0, extent)`; if not, a fault. It gives the variable `index` that
+    /// value, and a step whose index holds the variable has a mask that implies the check. If
+    /// `wraps`, a negative operand counts from the end.
+    check,
+    load,     ///< Element `index` of tensor `number`.
+    element,  ///< `element` on the operands.
+    choose,   ///< As `where`, but the operand not chosen need not be computed.
+    reduce,   ///< `reduce` over the columns. For argmax and argmin, `index` is the position.
+    scan,     ///< `reduce` over the columns so far.
+  };
+
+  Kind kind = Kind::constant;
+  DType dtype = boolean;  ///< The graph's.
+  std::vector<int> operands;
+  int mask = kNoStep;  ///< A bool step. Where it is false, this one's value is not used.
+
+  ir::Index index;
+  ir::Index extent;
+  int number = 0;
+  Scalar constant;
+  ir::ElementOp element = ir::ElementOp::cast;
+  ir::ReduceOp reduce = ir::ReduceOp::sum;
+  bool wraps = false;
+  FaultCode fault = FaultCode::none;
+
+  int stage = 0;  ///< How many rounds of reductions or scans it takes, its own included.
+  int cost = 0;   ///< Roughly its instructions, those of its operands included.
+};
+
+struct Store {
+  int tensor = 0;
+  ir::Index offset;
+  int value = kNoStep;
+  int mask = kNoStep;
+  bool accumulates = false;  ///< It adds, atomically.
+  bool per_row = false;      ///< Once for each row, rather than each point.
+  /// The first pass over the row in which it may be made; the last, if it overwrites an input.
+  int stage = 0;
+};
+
+/// A load or a store, for choosing a schedule.
+struct Access {
+  ir::Index offset;
+  int tensor = 0;
+  int bytes = 0;       ///< Of one element.
+  int step = kNoStep;  ///< That of a load; kNoStep for a store.
+};
+
+struct Body {
+  ir::Group::Kind kind = ir::Group::Kind::map;
+  ir::Axes rows;
+  ir::Axes columns;
+  std::vector<Step> steps;  ///< Operands first.
+  /// In a sort, the value is the key, and the offset that of the result for each column below
+  /// `kept`.
+  std::vector<Store> stores;
+  ir::Indices sizes;  ///< No index's magnitude is above the largest of these.
+
+  std::string description;  ///< For people.
+
+  /// For a sort.
+  bool descending = false;
+  ir::Index kept;
+
+  int stages() const;
+  /// The reduce or scan steps of one stage, from 1.
+  std::vector<int> anchors(int stage) const;
+  /// The stores, then the loads.
+  std::vector<Access> accesses() const;
+  /// The accesses that move memory at every point rather than repeat, so that they set the speed.
+  std::vector<Access> streams() const;
+  /// Roughly the instructions of one point.
+  int cost() const;
+
+  /// Visits every index that is written in terms of the axes.
+  void for_each_index(const std::function<void(ir::Index&)>& visit);
+  void substitute(std::span<const ir::Index> variables, std::span<const ir::Index> values);
+
+  /// Cuts axes where that removes a division, and joins neighbours that every index treats as one.
+  void simplify_axes();
+};
+
+/// Whether `offset` moves to a neighbouring element, either way, when `axis` moves by one.
+bool is_contiguous_along(const ir::Index& offset, const ir::Axis& axis);
+
+}  // namespace kiln::codegen

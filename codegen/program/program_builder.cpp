@@ -1,0 +1,135 @@
+#include "codegen/program/program_builder.hpp"
+
+#include "base/arithmetic.hpp"
+#include "base/dtype.hpp"
+#include "codegen/gpu_source/printer.hpp"
+#include "codegen/llvm_source/printer.hpp"
+#include "codegen/program/workspace.hpp"
+
+namespace kiln::codegen {
+
+using ir::Index;
+using Source = plan::Parameter::Source;
+
+ProgramBuilder::ProgramBuilder(const Target& target, const LowerOptions& options, bool any_size)
+    : target_(target), options_(options), assumptions_(symbols_, any_size) {}
+
+int ProgramBuilder::add_tensor(Tensor tensor) {
+  tensors_.push_back(std::move(tensor));
+  return static_cast<int>(tensors_.size()) - 1;
+}
+
+int ProgramBuilder::add_temporary(DType dtype, const Index& size) {
+  return add_tensor({.dtype = dtype, .span = size});
+}
+
+int ProgramBuilder::source_number(const Kernel& kernel) {
+  std::string text =
+      target_.is_gpu() ? print_gpu_source(kernel, target_) : print_llvm_source(kernel, target_);
+  const std::size_t hash = std::hash<std::string>()(text);
+  const auto [first, last] = sources_by_hash_.equal_range(hash);
+  for (auto entry = first; entry != last; ++entry) {
+    if (program_.kernels[entry->second].text == text) {
+      return entry->second;
+    }
+  }
+  program_.kernels.push_back({kernel.name, std::move(text)});
+  return sources_by_hash_.emplace(hash, program_.kernels.size() - 1)->second;
+}
+
+void ProgramBuilder::add_launch(Launch launch) {
+  plan::Launch planned = {.kernel = source_number(launch.kernel),
+                          .blocks = symbols_.formula(launch.blocks),
+                          .threads = symbols_.formula(launch.threads),
+                          .cluster = launch.kernel.cluster};
+  for (const Parameter& parameter : launch.kernel.parameters) {
+    const int bytes = dtype_bytes(parameter.dtype);
+    const auto offset = static_cast<int>(round_up(planned.argument_bytes, bytes));
+    planned.parameters.push_back({.offset = offset, .bytes = bytes});
+    planned.argument_bytes = offset + bytes;
+  }
+  if (planned.argument_bytes > target_.argument_bytes) {
+    fail(ErrorKind::argument,
+         "a kernel needs {} bytes of arguments and {} allows {}; use fewer named dimensions or "
+         "strided inputs",
+         planned.argument_bytes, target_.name, target_.argument_bytes);
+  }
+  if (options_.explain) {
+    program_.explanation += fmt::format(
+        "launch {}: {}\n  computes  {}\n  schedule  {}\n  grid      {} blocks of {} threads\n",
+        launches_.size() + 1, launch.kernel.name, operations_, launch.schedule,
+        symbols_.revealed(launch.blocks).to_string(),
+        symbols_.revealed(launch.threads).to_string());
+  }
+  launches_.push_back({std::move(planned), std::move(launch.bindings)});
+}
+
+void ProgramBuilder::bind(const Binding& binding, const std::vector<Index>& offsets,
+                          plan::Parameter& parameter) const {
+  switch (binding.kind) {
+    case Binding::Kind::tensor:
+      parameter.source = tensors_[binding.number].source;
+      parameter.number = tensors_[binding.number].number;
+      if (parameter.source == Source::temporary) {
+        parameter.formula = symbols_.formula(offsets[binding.number]);
+      }
+      return;
+    case Binding::Kind::by_value:
+      parameter.source = Source::argument;
+      parameter.number = binding.number;
+      return;
+    case Binding::Kind::index:
+      parameter.source = Source::formula;
+      parameter.formula = symbols_.formula(binding.index);
+      return;
+    case Binding::Kind::fault_record:
+      parameter.source = Source::fault_record;
+      return;
+  }
+}
+
+void ProgramBuilder::explain_guards() {
+  for (const Assumptions::Guard& guard : assumptions_.guards()) {
+    const auto [min, max] = guard.range;
+    program_.explanation += fmt::format(
+        "guard: {}{}{}\n", min == ir::Range().min ? "" : fmt::format("{} <= ", min),
+        guard.value.to_string(), max == ir::Range().max ? "" : fmt::format(" <= {}", max));
+  }
+}
+
+Program ProgramBuilder::finish() && {
+  std::vector<Temporary> temporaries(tensors_.size());
+  for (int number = 0; number < std::ssize(launches_); ++number) {
+    for (const Binding& binding : launches_[number].bindings) {
+      if (binding.kind == Binding::Kind::tensor &&
+          tensors_[binding.number].source == Source::temporary) {
+        const Tensor& tensor = tensors_[binding.number];
+        Temporary& temporary = temporaries[binding.number];
+        temporary.bytes = symbols_.revealed(tensor.span) * dtype_bytes(tensor.dtype);
+        temporary.first_launch = std::min(temporary.first_launch, number);
+        temporary.last_launch = number;
+      }
+    }
+  }
+  const Workspace workspace = plan_workspace(temporaries);
+
+  plan::Plan& plan = program_.plan;
+  plan.symbols = symbols_.declared();
+  plan.workspace_bytes = symbols_.formula(workspace.bytes);
+  for (auto& [launch, bindings] : launches_) {
+    for (std::size_t number = 0; number < bindings.size(); ++number) {
+      bind(bindings[number], workspace.offsets, launch.parameters[number]);
+    }
+    plan.launches.push_back(std::move(launch));
+  }
+  for (const Assumptions::Guard& guard : assumptions_.guards()) {
+    plan.guards.push_back({symbols_.formula(guard.value), guard.range.min, guard.range.max});
+  }
+  if (options_.explain) {
+    program_.explanation += fmt::format("workspace: {} bytes\n", workspace.bytes.to_string());
+    explain_guards();
+  }
+  return std::move(program_);
+}
+
+}  // namespace kiln::codegen

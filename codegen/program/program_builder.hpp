@@ -1,0 +1,85 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "codegen/kernel/kernel.hpp"
+#include "codegen/lower.hpp"
+#include "codegen/program/assumptions.hpp"
+#include "codegen/program/symbols.hpp"
+
+namespace kiln::codegen {
+
+/// Memory that kernels read or write.
+struct Tensor {
+  plan::Parameter::Source source = plan::Parameter::Source::temporary;
+  int number = 0;     ///< Of the argument or result.
+  DType dtype = f32;  ///< As the kernel IR holds it.
+  /// Its elements if it is dense; else one more than the distance between the two furthest apart.
+  ir::Index span;
+  bool dense = true;
+  bool aligned = true;
+};
+
+/// Where one parameter of a kernel comes from.
+struct Binding {
+  enum class Kind : std::uint8_t { tensor, by_value, index, fault_record };
+
+  Kind kind = Kind::index;
+  int number = 0;  ///< Of the tensor, or of the argument passed by value.
+  ir::Index index;
+};
+
+struct Launch {
+  Kernel kernel;
+  std::vector<Binding> bindings;  ///< One for each parameter.
+  ir::Index blocks;
+  ir::Index threads;
+  std::string schedule;  ///< For people.
+};
+
+/// Collects tensors and launches, and turns them into a plan and its source.
+class ProgramBuilder {
+ public:
+  ProgramBuilder(const Target& target, const LowerOptions& options, bool any_size);
+
+  const Target& target() const { return target_; }
+  const LowerOptions& options() const { return options_; }
+  Symbols& symbols() { return symbols_; }
+  Assumptions& assumptions() { return assumptions_; }
+
+  int add_tensor(Tensor tensor);
+  int add_temporary(DType dtype, const ir::Index& size);
+  Tensor& tensor(int number) { return tensors_[number]; }
+
+  /// Says, for the explanation, what the following launches compute.
+  void describe_next(std::string operations) { operations_ = std::move(operations); }
+  void add_launch(Launch launch);
+
+  /// Fills in everything of the plan but its arguments and results.
+  Program finish() &&;
+
+ private:
+  struct PendingLaunch {
+    plan::Launch launch;
+    std::vector<Binding> bindings;
+  };
+
+  int source_number(const Kernel& kernel);
+  void bind(const Binding& binding, const std::vector<ir::Index>& offsets,
+            plan::Parameter& parameter) const;
+  void explain_guards();
+
+  const Target& target_;
+  const LowerOptions& options_;
+  Symbols symbols_;
+  Assumptions assumptions_;
+  std::vector<Tensor> tensors_;
+  std::vector<PendingLaunch> launches_;
+  std::unordered_multimap<std::size_t, int> sources_by_hash_;
+  std::string operations_;
+  Program program_;
+};
+
+}  // namespace kiln::codegen

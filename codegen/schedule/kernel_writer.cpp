@@ -1,0 +1,208 @@
+#include "codegen/schedule/kernel_writer.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "base/arithmetic.hpp"
+#include "base/dtype.hpp"
+#include "codegen/kernel/element.hpp"
+
+namespace kiln::codegen {
+namespace {
+
+using ir::Index;
+
+// The margin leaves room for the indices of the idle threads past the end.
+constexpr std::int64_t kLargestNarrowSize = (std::int64_t{1} << 31) - (1 << 27);
+
+constexpr std::int64_t kMaxBlocks = (std::int64_t{1} << 31) - 1;
+// An HSA packet counts work-items in 32 bits.
+constexpr std::int64_t kMaxWorkItems = (std::int64_t{1} << 32) - 1;
+constexpr std::int64_t kBlocksTakingTurns = 1 << 20;
+
+DType index_dtype(ProgramBuilder& program, const Body& body, std::span<const int> scratch) {
+  const auto fits = [&](const Index& size) {
+    return program.assumptions().at_most(size, kLargestNarrowSize);
+  };
+  const auto tensor_fits = [&](int tensor) { return fits(program.tensor(tensor).span); };
+  const bool narrow = std::ranges::all_of(body.sizes, fits) &&
+                      std::ranges::all_of(scratch, tensor_fits) &&
+                      std::ranges::all_of(body.accesses(), tensor_fits, &Access::tensor);
+  return narrow ? i32 : i64;
+}
+
+}  // namespace
+
+KernelWriter::KernelWriter(ProgramBuilder& program, const Body& body, std::string_view name,
+                           std::span<const int> scratch)
+    : program_(program),
+      body_(body),
+      written_(scratch.begin(), scratch.end()),
+      builder_("kiln_" + std::string(name)),
+      indices_(builder_, bindings_, index_dtype(program, body, scratch)) {
+  for (const Store& store : body.stores) {
+    written_.push_back(store.tensor);
+  }
+}
+
+int KernelWriter::buffer(int tensor) {
+  const auto [entry, is_new] = buffers_.try_emplace(tensor);
+  if (is_new) {
+    const bool written = std::ranges::find(written_, tensor) != written_.end();
+    entry->second = builder_.global_buffer(program_.tensor(tensor).dtype, written);
+    bindings_.push_back({.kind = Binding::Kind::tensor, .number = tensor});
+  }
+  return entry->second;
+}
+
+Value KernelWriter::argument(int number, DType dtype) {
+  const bool passes_as_bits = dtype == boolean || is_small_float(dtype) || dtype == i4;
+  const auto [entry, is_new] = arguments_.try_emplace(number);
+  if (is_new) {
+    entry->second = builder_.scalar_parameter(passes_as_bits ? unsigned_of(dtype) : dtype);
+    bindings_.push_back({.kind = Binding::Kind::by_value, .number = number});
+  }
+  if (is_small_float(dtype)) {
+    return builder_.bitcast(entry->second, carrier_of(dtype));
+  }
+  return emit_cast(builder_, entry->second, builder_.dtype_of(entry->second), dtype);
+}
+
+void KernelWriter::fault(FaultCode code, Value value, Value limit) {
+  if (fault_record_ < 0) {
+    fault_record_ = builder_.global_buffer(u32, true);
+    bindings_.push_back({.kind = Binding::Kind::fault_record});
+  }
+  builder_.fault(fault_record_, code, value, limit);
+}
+
+std::optional<Index> KernelWriter::start_of_run(const Index& offset, int lanes, int direction) {
+  const Index start = offset - indices_.lane(lanes) * direction;
+  return indices_.lanes_of(start) == 1 ? std::optional(start) : std::nullopt;
+}
+
+// A CPU is as quick without alignment, so there it is not worth a variant.
+int KernelWriter::alignment_of(int tensor, const Index& start, int lanes) {
+  const int bytes = dtype_bytes(program_.tensor(tensor).dtype);
+  const int wanted = std::min(lanes, kVectorAlignment / bytes);
+  if (!program_.tensor(tensor).aligned || wanted == 1 || !target().is_gpu()) {
+    return bytes;
+  }
+  return bytes * (assumptions().divisible(start, wanted)
+                      ? wanted
+                      : static_cast<int>(known_power_of_two(start, wanted)));
+}
+
+// Lanes at fixed distances from each other, as in a shifted, strided or packed row, can be picked
+// out of a few aligned vectors. Those are inside the tensor if its size is a multiple of theirs.
+Value KernelWriter::load_from_windows(int tensor, const Index& offset, int lanes, Value mask) {
+  const Tensor source = program_.tensor(tensor);
+  const Index base = indices_.in_lane(offset, lanes, 0).with_offset(0);
+  if (!source.dense || !source.aligned || indices_.lanes_of(base) > 1 ||
+      (mask && builder_.lanes_of(mask) > 1)) {
+    return {};
+  }
+  const int bytes = dtype_bytes(source.dtype);
+  const auto width =
+      static_cast<int>(known_power_of_two(base, std::min(lanes, target().vector_bytes / bytes)));
+  std::vector<std::int64_t> distances;
+  std::set<std::int64_t> windows;
+  for (int lane = 0; lane < lanes; ++lane) {
+    const Index distance = indices_.in_lane(offset, lanes, lane) - base;
+    if (!distance.constant()) {
+      return {};
+    }
+    distances.push_back(distance.offset());
+    windows.insert(floor_div(distance.offset(), width));
+  }
+  if (std::ssize(windows) > lanes / 2 || !assumptions().divisible(source.span, width)) {
+    return {};
+  }
+  std::vector<Value> values;
+  for (const std::int64_t distance : distances) {
+    const Index start = base + floor_div(distance, width) * width;
+    const Value window = builder_.load(buffer(tensor), indices_.emit(start), width, mask,
+                                       std::min(width * bytes, kVectorAlignment));
+    values.push_back(builder_.lane(window, static_cast<int>(floor_mod(distance, width))));
+  }
+  return builder_.compose(values);
+}
+
+Value KernelWriter::load(int tensor, const Index& offset, Value mask) {
+  const int lanes = std::max(indices_.lanes_of(offset), mask ? builder_.lanes_of(mask) : 1);
+  const int bytes = dtype_bytes(program_.tensor(tensor).dtype);
+  if (const std::optional<Index> start = start_of_run(offset, lanes, 1)) {
+    const int alignment = alignment_of(tensor, *start, lanes);
+    const bool in_pieces = target().is_gpu() && alignment == bytes && lanes > 2;
+    const Value picked = in_pieces ? load_from_windows(tensor, offset, lanes, mask) : Value();
+    return picked ? picked
+                  : builder_.load(buffer(tensor), indices_.emit(*start), lanes, mask, alignment);
+  }
+  if (const std::optional<Index> last = start_of_run(offset, lanes, -1);
+      last && (!mask || builder_.lanes_of(mask) == 1)) {
+    std::vector<int> backwards(lanes);
+    std::iota(backwards.rbegin(), backwards.rend(), 0);
+    return builder_.pick({load(tensor, *last - (lanes - 1) + indices_.lane(lanes), mask)},
+                         backwards);
+  }
+  if (const Value picked = load_from_windows(tensor, offset, lanes, mask)) {
+    return picked;
+  }
+  return builder_.load(buffer(tensor), builder_.splat(indices_.emit(offset), lanes), lanes, mask);
+}
+
+void KernelWriter::store(int tensor, const Index& offset, Value value, Value mask) {
+  const int lanes = indices_.lanes_of(offset);
+  if (const std::optional<Index> start = start_of_run(offset, lanes, 1)) {
+    builder_.store(buffer(tensor), indices_.emit(*start), builder_.splat(value, lanes), mask,
+                   alignment_of(tensor, *start, lanes));
+  } else {
+    builder_.store(buffer(tensor), indices_.emit(offset), value, mask);
+  }
+}
+
+void KernelWriter::accumulate(int tensor, const Index& offset, Value value, Value mask) {
+  const Value offsets = indices_.emit(offset);
+  for (int lane = 0; lane < builder_.lanes_of(value); ++lane) {
+    builder_.atomic_add(buffer(tensor), builder_.lane(offsets, lane), builder_.lane(value, lane),
+                        mask ? builder_.lane(mask, lane) : mask);
+  }
+}
+
+void KernelWriter::loop(const Index& begin, const Index& end, const Index& step,
+                        const std::function<void(const Index&)>& body) {
+  const Value first = indices_.emit(begin);
+  const Value limit = indices_.emit(end);
+  builder_.loop(first, limit, indices_.emit(step),
+                [&](Value counter) { body(indices_.bind(counter, end)); });
+}
+
+void KernelWriter::launch(const Index& blocks, const Index& threads, std::string schedule,
+                          const std::function<void(const Index&)>& block_body) && {
+  builder_.kernel().max_threads = static_cast<int>(threads.range().max);
+  const bool starts_all = target().backend == Backend::hip
+                              ? assumptions().at_most(blocks * threads, kMaxWorkItems)
+                              : assumptions().at_most(blocks, kMaxBlocks);
+  if (starts_all) {
+    block_body(indices_.bind(builder_.block_index(), blocks));
+  } else {
+    loop(indices_.bind(builder_.block_index(), kBlocksTakingTurns), blocks, kBlocksTakingTurns,
+         [&](const Index& block) {
+           block_body(block);
+           const auto is_shared = [](const Buffer& buffer) {
+             return buffer.space == Buffer::Space::shared;
+           };
+           if (target().is_gpu() && std::ranges::any_of(builder_.kernel().buffers, is_shared)) {
+             builder_.barrier();
+           }
+         });
+  }
+  program_.add_launch({.kernel = std::move(builder_).finish(),
+                       .bindings = std::move(bindings_),
+                       .blocks = starts_all ? blocks : min(blocks, kBlocksTakingTurns),
+                       .threads = threads,
+                       .schedule = std::move(schedule)});
+}
+
+}  // namespace kiln::codegen
