@@ -179,7 +179,7 @@ void KernelWriter::loop(const Index& begin, const Index& end, const Index& step,
 }
 
 void KernelWriter::launch(const Index& blocks, const Index& threads, std::string schedule,
-                          const std::function<void(const Index&)>& block_body) && {
+                          const std::function<void(const Index&)>& block_body) {
   builder_.kernel().max_threads = static_cast<int>(threads.range().max);
   const bool starts_all = target().backend == Backend::hip
                               ? assumptions().at_most(blocks * threads, kMaxWorkItems)

@@ -46,8 +46,9 @@ class KernelWriter {
 
   /// Emits `block_body`, which gets the block's number, and adds the launch to the plan. Where the
   /// device can't start so many blocks, fewer take turns. `threads` is 1 on the CPU.
+  /// It is a writer's last call.
   void launch(const ir::Index& blocks, const ir::Index& threads, std::string schedule,
-              const std::function<void(const ir::Index& block)>& block_body) &&;
+              const std::function<void(const ir::Index& block)>& block_body);
 
  private:
   /// The first lane's offset, if the lanes are consecutive elements in that direction.

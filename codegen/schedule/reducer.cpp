@@ -76,13 +76,14 @@ Partial Reducer::identity(int lanes) const {
   return map_parts(partial, [&](Value part) { return builder_.splat(part, lanes); });
 }
 
-Partial Reducer::read(Point& point) const {
+Partial Reducer::read(Point& point, bool folded) const {
   Partial partial = {builder_.cast(point.value(input()), input_dtype_)};
   if (finds_position(step_.reduce)) {
     partial.push_back(indices_.emit(point.locate(step_.index)));
   }
   partial = map_parts(partial, [&](Value part) { return builder_.splat(part, point.lanes()); });
-  return where(point.mask(), partial, identity(point.lanes()));
+  partial = folded ? fold_lanes(partial) : partial;
+  return where(point.mask(), partial, identity(builder_.lanes_of(partial[0])));
 }
 
 Partial Reducer::where(Value condition, const Partial& a, const Partial& b) const {

@@ -22,8 +22,9 @@ class Reducer {
 
   Partial identity(int lanes) const;
 
-  /// The input at `point`, with the point's lanes; the identity where it is masked.
-  Partial read(Point& point) const;
+  /// The input at `point`, or the identity where it is masked. It has the point's lanes, unless
+  /// they are `folded`, which needs a scalar mask.
+  Partial read(Point& point, bool folded = false) const;
 
   Partial combine(const Partial& a, const Partial& b) const;
   /// Combines as a balanced tree, which is quicker and rounds less than a chain.
