@@ -1,0 +1,35 @@
+#include "ops/program_text.hpp"
+
+#include "base/limits.hpp"
+#include "ir/text/evaluator.hpp"
+#include "ir/text/primitives.hpp"
+#include "ops/nodes.hpp"
+#include "ops/text/bindings.hpp"
+
+namespace kiln::ops {
+namespace {
+
+// Literals and unused values make nodes that are no part of the graph.
+constexpr std::int64_t kMaxNodesMade = 3 * kMaxGraphNodes;
+
+Bindings all_bindings() {
+  Bindings all = ir::text::primitive_operations();
+  for (const Bindings& part : {elementwise_bindings(), array_bindings(), network_bindings()}) {
+    all.insert(all.end(), part.begin(), part.end());
+  }
+  return all;
+}
+
+}  // namespace
+
+ir::Graph parse_program(std::string_view text, std::string_view file, std::string_view function) {
+  static const Bindings bindings = all_bindings();
+  const auto check_growth = [before = nodes_made()] {
+    if (nodes_made() - before > kMaxNodesMade) {
+      fail(ErrorKind::argument, "the program has more than {} operations", kMaxGraphNodes);
+    }
+  };
+  return ir::text::evaluate({text, file}, {bindings, check_growth}, function);
+}
+
+}  // namespace kiln::ops
