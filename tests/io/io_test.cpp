@@ -2,7 +2,6 @@
 #include "kiln/io.hpp"
 
 #include <doctest/doctest.h>
-#include <unistd.h>
 
 #include <array>
 #include <cmath>
@@ -14,6 +13,7 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "runtime/io/array.hpp"
+#include "tests/support/environment.hpp"
 
 namespace kiln {
 namespace {
@@ -21,18 +21,9 @@ namespace {
 namespace fs = std::filesystem;
 
 class Files {
- public:
-  Files() { fs::create_directories(folder_); }
-  Files(const Files&) = delete;
-  Files& operator=(const Files&) = delete;
-  ~Files() {
-    std::error_code ignored;
-    fs::remove_all(folder_, ignored);
-  }
-
  protected:
   const Device& cpu() const { return cpu_; }
-  fs::path path(const std::string& name) const { return folder_ / name; }
+  fs::path path(const std::string& name) const { return folder_.path() / name; }
 
   fs::path write(const std::string& name, const std::string& contents) const {
     write_file(path(name), contents, {.durable = false});
@@ -52,7 +43,7 @@ class Files {
   }
 
  private:
-  fs::path folder_ = fs::temp_directory_path() / ("kiln-io-" + std::to_string(getpid()));
+  test::TemporaryFolder folder_;
   Device cpu_{"cpu"};
   std::mt19937_64 engine_{7};
 };
