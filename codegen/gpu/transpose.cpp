@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/dtype.hpp"
+#include "base/error.hpp"
 #include "codegen/gpu/schedule.hpp"
 #include "codegen/kernel/element.hpp"
 #include "codegen/schedule/point.hpp"
