@@ -231,7 +231,8 @@ void Machine::unknown_function(std::string_view name) const {
 
 // The parser has bounded how deep this recurses.
 Value Machine::call(const Function& function, std::vector<Passed> passed) {
-  std::vector<std::optional<Value>> given = bind(function.name, function.parameters, passed);
+  std::vector<std::optional<Value>> given =
+      match_parameters(function.name, function.parameters, passed);
   trail_.push_back(function.position);
   Scope scope;
   std::vector<Value> values;

@@ -45,9 +45,9 @@ Value gather_rest(std::span<Passed> rest) {
 
 }  // namespace
 
-std::vector<std::optional<Value>> bind(std::string_view callee,
-                                       std::span<const Parameter> parameters,
-                                       std::span<Passed> passed) {
+std::vector<std::optional<Value>> match_parameters(std::string_view callee,
+                                                   std::span<const Parameter> parameters,
+                                                   std::span<Passed> passed) {
   const auto refuse = [&](const std::string& problem) {
     fail(ErrorKind::argument, "{} {}", signature_of(callee, parameters), problem);
   };
@@ -164,7 +164,7 @@ void Argument::refuse(std::string_view expected) const {
 Arguments::Arguments(const Operation& operation, std::span<Passed> passed)
     : operation_(operation.name),
       parameters_(parse_parameters(operation.parameters)),
-      values_(bind(operation_, parameters_, passed)) {}
+      values_(match_parameters(operation_, parameters_, passed)) {}
 
 Argument Arguments::operator[](std::string_view parameter) const {
   static const Value none;

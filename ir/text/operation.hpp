@@ -26,9 +26,9 @@ struct Parameter {
 };
 
 /// The value of each parameter, where one was passed. Throws if the call does not fit.
-std::vector<std::optional<Value>> bind(std::string_view callee,
-                                       std::span<const Parameter> parameters,
-                                       std::span<Passed> passed);
+std::vector<std::optional<Value>> match_parameters(std::string_view callee,
+                                                   std::span<const Parameter> parameters,
+                                                   std::span<Passed> passed);
 
 /// One argument of an operation. Each conversion throws, naming both, if the value is of another
 /// kind.
