@@ -169,11 +169,14 @@ class NvrtcCompiler final : public Compiler {
 
  private:
   std::string architecture(const Target& target) const {
-    if (std::ranges::count(generations_, target.generation) > 0) {
+    constexpr int kFirstWithSuffix = 90;
+    const bool has_suffix = target.name.ends_with('a');
+    if (std::ranges::count(generations_, target.generation) > 0 &&
+        (!has_suffix || target.generation >= kFirstWithSuffix)) {
       return target.name;
     }
     const int newest = std::ranges::max(generations_);
-    if (could_follow(target.generation, newest) && !target.name.ends_with('a')) {
+    if (could_follow(target.generation, newest) && !has_suffix) {
       log::warn_once(target.name, "{} does not know {}, so it gets PTX for compute_{}", name_,
                      target.name, newest);
       return fmt::format("compute_{}", newest);

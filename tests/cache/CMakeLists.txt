@@ -1,0 +1,1 @@
+kiln_test(cache kiln_jit)

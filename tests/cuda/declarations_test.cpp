@@ -1,0 +1,98 @@
+// Holds Kiln's declarations of the driver and NVRTC against NVIDIA's headers.
+#include <doctest/doctest.h>
+
+#include <string>
+#include <type_traits>
+
+#include "jit/compilers/nvrtc_api.hpp"
+#include "tests/cuda/caller_api.hpp"
+
+#if __has_include(<cuda.h>) && __has_include(<nvrtc.h>)
+
+// With this, the header declares each entry point under the name that the library exports.
+#define __CUDA_API_VERSION_INTERNAL  // NOLINT(bugprone-reserved-identifier)
+#include <cuda.h>
+#include <nvrtc.h>
+
+namespace {
+
+/// A type as the calling convention sees it, with the names of handles and enums left out.
+template <class T>
+std::string shape_of();
+
+template <class Returned, class... Parameters>
+std::string shape_of_function(Returned (*)(Parameters...)) {
+  return (shape_of<Returned>() + "(") + (std::string() + ... + (shape_of<Parameters>() + ",")) +
+         ")";
+}
+
+template <class T>
+std::string shape_of() {
+  if constexpr (std::is_const_v<T>) {
+    return shape_of<std::remove_const_t<T>>() + " const";
+  } else if constexpr (std::is_pointer_v<T>) {
+    return shape_of<std::remove_pointer_t<T>>() + "*";
+  } else if constexpr (std::is_function_v<T>) {
+    return shape_of_function(static_cast<T*>(nullptr));
+  } else if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
+    const char* kind = std::is_enum_v<T> ? "enum" : std::is_integral_v<T> ? "int" : "float";
+    return (std::is_unsigned_v<T> ? "u" : "") + (kind + std::to_string(sizeof(T)));
+  } else {
+    return std::is_void_v<T> ? "void" : "opaque";
+  }
+}
+
+#define KILN_COMPARE(symbol, type) CHECK(shape_of<type>() == shape_of<decltype(::symbol)>());
+#define KILN_SAME(ours, theirs) CHECK((long long)(ours) == (long long)(theirs))
+
+TEST_CASE("the driver is declared as in cuda.h") {
+  using namespace kiln::cuda;
+  KILN_CUDA_ENTRY_POINTS(KILN_COMPARE)
+  KILN_CUDA_CALLER_ENTRY_POINTS(KILN_COMPARE)
+#if CUDA_VERSION >= 12040
+  KILN_CUDA_OPTIONAL_ENTRY_POINTS(KILN_COMPARE)
+#endif
+  KILN_SAME(Result::success, CUDA_SUCCESS);
+  KILN_SAME(Result::out_of_memory, CUDA_ERROR_OUT_OF_MEMORY);
+  KILN_SAME(Result::no_binary_for_gpu, CUDA_ERROR_NO_BINARY_FOR_GPU);
+  KILN_SAME(Result::invalid_handle, CUDA_ERROR_INVALID_HANDLE);
+  KILN_SAME(DeviceAttribute::compute_capability_major,
+            CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  KILN_SAME(DeviceAttribute::compute_capability_minor,
+            CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  KILN_SAME(DeviceAttribute::max_shared_bytes_opt_in,
+            CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  KILN_SAME(FunctionAttribute::static_shared_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+  KILN_SAME(FunctionAttribute::max_dynamic_shared_bytes,
+            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  KILN_SAME(CaptureMode::global, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  KILN_SAME(CaptureMode::relaxed, CU_STREAM_CAPTURE_MODE_RELAXED);
+  KILN_SAME(CaptureStatus::none, CU_STREAM_CAPTURE_STATUS_NONE);
+  KILN_SAME(CaptureStatus::active, CU_STREAM_CAPTURE_STATUS_ACTIVE);
+  KILN_SAME(kStreamNonBlocking, CU_STREAM_NON_BLOCKING);
+  KILN_SAME(kHostAllocDeviceMap, CU_MEMHOSTALLOC_DEVICEMAP);
+  KILN_SAME(kUserObjectNoDestructorSync, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+  KILN_SAME(kGraphUserObjectMove, CU_GRAPH_USER_OBJECT_MOVE);
+  KILN_SAME(kStreamLegacy, CU_STREAM_LEGACY);
+  KILN_SAME(kStreamPerThread, CU_STREAM_PER_THREAD);
+  KILN_SAME(kLaunchBufferPointer, CU_LAUNCH_PARAM_BUFFER_POINTER);
+  KILN_SAME(kLaunchBufferSize, CU_LAUNCH_PARAM_BUFFER_SIZE);
+  KILN_SAME(0, CU_LAUNCH_PARAM_END);
+}
+
+TEST_CASE("NVRTC is declared as in nvrtc.h") {
+  using namespace kiln::nvrtc;
+  KILN_NVRTC_ENTRY_POINTS(KILN_COMPARE)
+  KILN_SAME(Result::success, NVRTC_SUCCESS);
+  KILN_SAME(Result::invalid_option, NVRTC_ERROR_INVALID_OPTION);
+}
+
+}  // namespace
+
+#else
+
+TEST_CASE("the driver and NVRTC are declared as in NVIDIA's headers") {
+  MESSAGE("skipped: the CUDA toolkit's headers are not installed");
+}
+
+#endif

@@ -1,0 +1,316 @@
+// These run on a real GPU where there is one, and everywhere over the double in double/.
+#include <array>
+#include <bit>
+#include <chrono>
+#include <thread>
+
+#include "base/library.hpp"
+#include "runtime/access.hpp"
+#include "runtime/cuda/backend.hpp"
+#include "runtime/cuda/driver.hpp"
+#include "runtime/registry.hpp"
+#include "tests/cuda/caller_api.hpp"
+#include "tests/cuda/compile.hpp"
+#include "tests/support/surroundings.hpp"
+
+namespace kiln::cuda {
+namespace {
+
+using runtime::Access;
+using test::check_fails;
+using StreamPointer = std::shared_ptr<runtime::Stream>;
+
+constexpr const char* kSlowAdd = R"(
+extern "C" __global__ void slow_add(int* out, const int* in, long long cycles, int addend) {
+  const long long start = clock64();
+  while (clock64() - start < cycles) {}
+  asm volatile("" ::: "memory");
+  out[threadIdx.x] = in[threadIdx.x] + addend;
+}
+)";
+
+/// Tens of milliseconds, in which the host gets well ahead.
+constexpr long long kLongTime = 100'000'000;
+
+void succeeds(Result result) {
+  REQUIRE(static_cast<int>(result) == 0);
+}
+
+CallerApi load_caller_api() {
+  CallerApi api;
+  const Library library = Library::open("the driver", std::array<std::string, 1>{"libcuda.so.1"});
+#define KILN_BIND(symbol, type) library.bind(api.symbol, #symbol);
+  KILN_CUDA_CALLER_ENTRY_POINTS(KILN_BIND)
+#undef KILN_BIND
+  return api;
+}
+
+/// A program that uses the GPU through the driver and through Kiln.
+struct Caller {
+  Caller() { succeeds(driver.cuDevicePrimaryCtxRetain(&primary.handle, 0)); }
+
+  /// A stream of the caller's own.
+  StreamHandle create_stream() const {
+    const ContextScope scope(primary);
+    StreamHandle handle = nullptr;
+    succeeds(driver.cuStreamCreate(&handle, kStreamNonBlocking));
+    return handle;
+  }
+
+  ContextHandle current_context() const {
+    ContextHandle context = nullptr;
+    succeeds(driver.cuCtxGetCurrent(&context));
+    return context;
+  }
+
+  Tensor number(int value) const {
+    return Tensor::from_bytes(std::as_bytes(std::span(&value, 1)), {}, i32, Access::wrap(device));
+  }
+
+  int value_at(const void* address) const {
+    device.synchronize();
+    int value = 0;
+    device.default_stream()->copy_to_host(&value, address, sizeof value);
+    return value;
+  }
+
+  std::shared_ptr<runtime::Kernel> load() const { return device.load(binary, "slow_add"); }
+
+  static void launch(const StreamPointer& stream, const runtime::Kernel& kernel,
+                     const SlowAdd& arguments, const runtime::LaunchShape& shape = {}) {
+    stream->launch(kernel, shape, std::as_bytes(std::span(&arguments, 1)));
+  }
+
+  /// Whether a kernel that is loaded and launched now gives the right answer.
+  bool can_add(const StreamPointer& stream, const runtime::LaunchShape& shape = {}) const {
+    const Tensor value = number(40);
+    launch(stream, *load(), {value.data(), value.data(), 0, 2}, shape);
+    return value_at(value.data()) == 42;
+  }
+
+  const Driver& driver = Driver::get();
+  CallerApi api = load_caller_api();
+  runtime::Device& device = runtime::device_named("cuda:0");
+  Context primary = {driver};
+  runtime::Binary binary = test::compile(kSlowAdd, device.target().name);
+};
+
+template <class Body>
+void with_gpu(const Body& body) {
+  if (const runtime::Discovery found = runtime::discover_cuda(); found.count == 0) {
+    MESSAGE("skipped: it needs a GPU, and ", found.why_none);
+  } else if (test::have_nvrtc()) {
+    Caller caller;
+    body(caller);
+  }
+}
+
+TEST_CASE("kernels run on each kind of stream") {
+  with_gpu([](const Caller& gpu) {
+    for (void* handle :
+         {static_cast<void*>(nullptr), std::bit_cast<void*>(kStreamLegacy),
+          std::bit_cast<void*>(kStreamPerThread), static_cast<void*>(gpu.create_stream())}) {
+      const StreamPointer stream = gpu.device.borrow_stream(handle);
+      CHECK(stream.get() == gpu.device.borrow_stream(handle).get());
+      CHECK(gpu.can_add(stream));
+    }
+    CHECK(gpu.can_add(gpu.device.create_stream(), {.dynamic_shared_bytes = 60 << 10}));
+  });
+}
+
+TEST_CASE("a new thread or another context works, and the current context is unchanged") {
+  with_gpu([](const Caller& gpu) {
+    std::jthread([&] {
+      CHECK(gpu.can_add(gpu.device.create_stream()));
+      CHECK(gpu.current_context() == nullptr);
+    }).join();
+    ContextHandle second = nullptr;
+    succeeds(gpu.api.cuCtxCreate_v2(&second, 0, 0));
+    CHECK(gpu.can_add(gpu.device.default_stream()));
+    CHECK(gpu.current_context() == second);
+    succeeds(gpu.api.cuCtxDestroy_v2(second));
+  });
+}
+
+TEST_CASE("a stream reuses at once what only it was using") {
+  with_gpu([](const Caller& gpu) {
+    const StreamPointer stream = gpu.device.create_stream();
+    const auto kernel = gpu.load();
+    auto buffer = gpu.device.allocate(1 << 20, stream);
+    void* address = buffer->address();
+    Caller::launch(stream, *kernel, {address, address, kLongTime, 1});
+    buffer.reset();
+    CHECK(gpu.device.allocate(1 << 20, stream)->address() == address);
+  });
+}
+
+TEST_CASE("memory released with work in flight is not handed to another stream") {
+  with_gpu([](const Caller& gpu) {
+    const auto kernel = gpu.load();
+    const Tensor zero = gpu.number(0);
+    const std::array streams = {gpu.device.default_stream(), gpu.device.create_stream(),
+                                gpu.device.borrow_stream(gpu.create_stream())};
+    for (std::size_t trial = 0; trial < 2 * streams.size(); ++trial) {
+      const StreamPointer& slow = streams[trial % streams.size()];
+      const StreamPointer& quick = streams[(trial + 1) % streams.size()];
+      const auto allocate = [&] {
+        return trial < streams.size() ? gpu.device.allocate(4096, quick)
+                                      : gpu.device.allocate_for_any_stream(4096);
+      };
+      auto buffer = allocate();
+      Caller::launch(slow, *kernel, {buffer->address(), zero.data(), kLongTime, 1});
+      buffer.reset();
+      buffer = allocate();
+      Caller::launch(quick, *kernel, {buffer->address(), zero.data(), 0, 2});
+      quick->synchronize();
+      CHECK(gpu.value_at(buffer->address()) == 2);
+    }
+  });
+}
+
+TEST_CASE("a borrowed stream may be destroyed before the memory that it used") {
+  with_gpu([](const Caller& gpu) {
+    const ContextScope scope(gpu.primary);
+    StreamHandle handle = gpu.create_stream();
+    auto buffer = gpu.device.allocate(4, gpu.device.borrow_stream(handle));
+    Caller::launch(gpu.device.borrow_stream(handle), *gpu.load(),
+                   {buffer->address(), buffer->address(), 0, 1});
+    succeeds(gpu.driver.cuStreamSynchronize(handle));
+    succeeds(gpu.api.cuStreamDestroy_v2(handle));
+    buffer.reset();
+    CHECK(gpu.can_add(gpu.device.default_stream()));
+  });
+}
+
+TEST_CASE("kernels may be released with work in flight") {
+  with_gpu([](const Caller& gpu) {
+    const StreamPointer stream = gpu.device.create_stream();
+    const Tensor sum = gpu.number(0);
+    for (int turn = 0; turn < 100; ++turn) {
+      Caller::launch(stream, *gpu.load(), {sum.data(), sum.data(), turn == 0 ? kLongTime : 0, 1});
+    }
+    CHECK(gpu.value_at(sum.data()) == 100);
+  });
+}
+
+TEST_CASE("an event orders one stream after another, and a kernel can report a fault") {
+  with_gpu([](const Caller& gpu) {
+    const auto kernel = gpu.load();
+    const Tensor value = gpu.number(0);
+    const StreamPointer first = gpu.device.create_stream();
+    const StreamPointer second = gpu.device.create_stream();
+    Caller::launch(
+        first, *kernel,
+        {value.data(), value.data(), kLongTime, static_cast<int>(FaultCode::gather_index)});
+    second->wait(*first->record());
+    Caller::launch(second, *kernel, {second->fault_record(), value.data(), 0, 0});
+    check_fails(ErrorKind::fault, "gather", [&] { second->synchronize(); });
+  });
+}
+
+TEST_CASE("kept memory is given up for a large request, and a hopeless one gives figures") {
+  with_gpu([](const Caller& gpu) {
+    const StreamPointer& stream = gpu.device.default_stream();
+    const ContextScope scope(gpu.primary);
+    std::size_t free = 0;
+    std::size_t total = 0;
+    succeeds(gpu.driver.cuMemGetInfo_v2(&free, &total));
+    gpu.device.allocate(free / 10, stream).reset();
+    const auto most = gpu.device.allocate(free / 20 * 19, stream);
+    check_fails(ErrorKind::out_of_memory, "MiB are free",
+                [&] { gpu.device.allocate(free / 2, stream); });
+    CHECK(gpu.can_add(stream));
+  });
+}
+
+TEST_CASE("PTX serves a GPU that the cubin does not fit, and a failure gives both versions") {
+  with_gpu([](Caller& gpu) {
+    gpu.binary = test::compile(kSlowAdd, "sm_75");
+    CHECK(gpu.can_add(gpu.device.default_stream()));
+    gpu.binary.code.clear();
+    std::string& ptx = gpu.binary.portable;
+    ptx.replace(ptx.find(".version "), 9, ".version 9");
+    check_fails(
+        ErrorKind::device,
+        "supports CUDA " + gpu.driver.version() + ", and the toolkit that compiled the kernel is 1",
+        [&] { gpu.load(); });
+  });
+}
+
+/// Gives `stream` three launches that add 111 to `sum`, and holds on to nothing that they use.
+std::weak_ptr<runtime::Kernel> add_through_temporaries(const Caller& gpu,
+                                                       const StreamPointer& stream, void* sum) {
+  const auto kernel =
+      gpu.device.load(test::compile(kSlowAdd, gpu.device.target().name), "slow_add");
+  const auto result = gpu.device.allocate(4, stream);
+  void* temporary = stream->lock_workspace(4);
+  Caller::launch(stream, *kernel, {temporary, sum, 0, 1});
+  Caller::launch(stream, *kernel, {result->address(), temporary, 0, 10});
+  stream->unlock_workspace();
+  stream->lock_workspace(1 << 16);
+  Caller::launch(stream, *kernel, {sum, result->address(), 0, 100});
+  stream->unlock_workspace();
+  return kernel;
+}
+
+/// The driver destroys what a graph owned in its own time.
+bool expires_soon(const Caller& gpu, const std::weak_ptr<runtime::Kernel>& kernel) {
+  for (int wait = 0; wait < 1000 && !kernel.expired(); ++wait) {
+    gpu.device.synchronize();
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return kernel.expired();
+}
+
+TEST_CASE("a first call can be captured, and its graph owns what it needs") {
+  with_gpu([](const Caller& gpu) {
+    const ContextScope scope(gpu.primary);
+    const Tensor sum = gpu.number(0);
+    StreamHandle handle = gpu.create_stream();
+    succeeds(gpu.api.cuStreamBeginCapture_v2(handle, CaptureMode::global));
+    const StreamPointer stream = gpu.device.borrow_stream(handle);
+    const std::weak_ptr<runtime::Kernel> kernel = add_through_temporaries(gpu, stream, sum.data());
+    CHECK(Tensor::empty({777'777}, u8, sum.device()).data() != nullptr);
+    check_fails(ErrorKind::argument, "capturing", [&] { stream->synchronize(); });
+    GraphHandle graph = nullptr;
+    succeeds(gpu.api.cuStreamEndCapture(handle, &graph));
+
+    std::size_t nodes = 0;
+    succeeds(gpu.api.cuGraphGetNodes(graph, nullptr, &nodes));
+    CHECK(nodes == 3);
+    GraphExecHandle replay = nullptr;
+    succeeds(gpu.api.cuGraphInstantiateWithFlags(&replay, graph, 0));
+    succeeds(gpu.api.cuGraphDestroy(graph));
+    CHECK(gpu.value_at(sum.data()) == 0);
+
+    // These would take over the graph's temporaries if it did not hold them.
+    const std::array bystanders = {gpu.number(-1), gpu.number(-1), gpu.number(-1)};
+    succeeds(gpu.api.cuGraphLaunch(replay, handle));
+    succeeds(gpu.api.cuGraphLaunch(replay, handle));
+    CHECK(gpu.value_at(sum.data()) == 222);
+    for (const Tensor& bystander : bystanders) {
+      CHECK(gpu.value_at(bystander.data()) == -1);
+    }
+    CHECK_FALSE(kernel.expired());
+    succeeds(gpu.api.cuGraphExecDestroy(replay));
+    CHECK(expires_soon(gpu, kernel));
+
+    CHECK(add_through_temporaries(gpu, stream, sum.data()).expired());
+    CHECK(gpu.value_at(sum.data()) == 333);
+  });
+}
+
+TEST_CASE("statics may outlive main with work in flight") {
+  with_gpu([](const Caller& gpu) {
+    // The check is the process's exit status.
+    static const Tensor value = gpu.number(0);
+    static const auto kernel = gpu.load();
+    static const StreamPointer stream = gpu.device.create_stream();
+    Caller::launch(stream, *kernel, {value.data(), value.data(), kLongTime, 1});
+    static const auto event = stream->record();
+    CHECK(event != nullptr);
+  });
+}
+
+}  // namespace
+}  // namespace kiln::cuda
