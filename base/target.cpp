@@ -16,15 +16,10 @@ constexpr std::array kNvidiaGenerations = {70, 72,  75,  80,  86,  87,  88, 89,
 std::optional<Target> cuda_target(std::string_view name) {
   for (const int generation : kNvidiaGenerations) {
     const std::string plain = fmt::format("sm_{}", generation);
-    const bool hopper_or_later = generation >= 90;
-    if (name == plain || (hopper_or_later && name == plain + "a")) {
-      return Target{.backend = Backend::cuda,
-                    .name = std::string(name),
-                    .generation = generation,
-                    .wave = 32,
-                    .processors = hopper_or_later ? 132 : 108,
-                    .max_cluster = hopper_or_later ? 8 : 1,
-                    .shared_bytes = 48 * 1024};
+    if (name == plain || (generation >= 90 && name == plain + "a")) {
+      Target target = nvidia_target(generation);
+      target.name = name;
+      return target;
     }
   }
   return std::nullopt;
@@ -68,6 +63,18 @@ std::string Target::identity() const {
   return fmt::format("{} {} {} {} {} {} {} {} {} {} {} {}", static_cast<int>(backend), name,
                      emulated, generation, wave, vector_bytes, processors, max_cluster,
                      shared_bytes, argument_bytes, cpu_model, cpu_features);
+}
+
+Target nvidia_target(int generation) {
+  const bool hopper_or_later = generation >= 90;
+  // The suffix unlocks the instructions that only Hopper has.
+  return {.backend = Backend::cuda,
+          .name = fmt::format("sm_{}{}", generation, generation == 90 ? "a" : ""),
+          .generation = generation,
+          .wave = 32,
+          .processors = hopper_or_later ? 132 : 108,
+          .max_cluster = hopper_or_later ? 8 : 1,
+          .shared_bytes = 48 * 1024};
 }
 
 Target parse_target(std::string_view name) {

@@ -31,6 +31,10 @@ struct Target {
   std::string identity() const;
 };
 
+/// For a GPU that reports `generation` as its compute capability, even if it is too new to be
+/// named.
+Target nvidia_target(int generation);
+
 /// Throws, listing the known names, if `name` is not one.
 Target parse_target(std::string_view name);
 

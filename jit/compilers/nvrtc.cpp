@@ -51,14 +51,6 @@ Library open_nvrtc() {
                        Library::candidates(names, folders));
 }
 
-/// Whether a GPU that came out after the one numbered `newest` could be numbered `generation`.
-bool could_follow(int generation, int newest) {
-  constexpr int kReach = 50;
-  constexpr int kHighestLikelyMinor = 7;
-  return generation > newest && generation <= newest + kReach &&
-         generation % 10 <= kHighestLikelyMinor;
-}
-
 /// One run of the compiler.
 class Compilation {
  public:
@@ -154,10 +146,6 @@ class NvrtcCompiler final : public Compiler {
     std::call_once(builtins_loaded_, [this] { load_builtins(); });
     Compilation compilation(api_, job.source);
     const Result result = compilation.run(options(job));
-    if (result == Result::invalid_option) {
-      fail(ErrorKind::unavailable, "{} can't compile for target '{}': {}", name_, job.target.name,
-           compilation.log());
-    }
     if (result != Result::success) {
       fail(ErrorKind::compile, "{} could not compile {} for {} ({}):\n{}", name_, job.entry,
            job.target.name, api_.nvrtcGetErrorString(result), compilation.log());
@@ -169,19 +157,20 @@ class NvrtcCompiler final : public Compiler {
 
  private:
   std::string architecture(const Target& target) const {
-    constexpr int kFirstWithSuffix = 90;
-    const bool has_suffix = target.name.ends_with('a');
-    if (std::ranges::count(generations_, target.generation) > 0 &&
-        (!has_suffix || target.generation >= kFirstWithSuffix)) {
-      return target.name;
+    const auto later = std::ranges::upper_bound(generations_, target.generation);
+    if (later != generations_.begin()) {
+      const int nearest = *std::prev(later);
+      if (nearest == target.generation) {
+        return target.name;
+      }
+      // PTX runs on any later GPU, but can't hold what a suffix would have unlocked.
+      if (!target.name.ends_with('a')) {
+        log::warn_once(target.name, "{} does not know {}, so it gets PTX for compute_{}", name_,
+                       target.name, nearest);
+        return fmt::format("compute_{}", nearest);
+      }
     }
-    const int newest = std::ranges::max(generations_);
-    if (could_follow(target.generation, newest) && !has_suffix) {
-      log::warn_once(target.name, "{} does not know {}, so it gets PTX for compute_{}", name_,
-                     target.name, newest);
-      return fmt::format("compute_{}", newest);
-    }
-    fail(ErrorKind::unavailable, "unknown target '{}'; {} knows sm_{}", target.name, name_,
+    fail(ErrorKind::unavailable, "{} can't compile for {}; it knows sm_{}", name_, target.name,
          fmt::join(generations_, ", sm_"));
   }
 
@@ -202,7 +191,7 @@ class NvrtcCompiler final : public Compiler {
   Version version_;
   std::string name_;
   std::string identity_;
-  std::vector<int> generations_;
+  std::vector<int> generations_;  ///< In ascending order.
   std::once_flag builtins_loaded_;
 };
 

@@ -8,7 +8,7 @@
 namespace kiln::nvrtc {
 
 // NOLINTNEXTLINE(performance-enum-size): the width is the library's.
-enum class Result : int { success = 0, invalid_option = 5 };
+enum class Result : int { success = 0 };
 
 using Program = struct OpaqueProgram*;
 

@@ -25,10 +25,8 @@ Context open_context(int ordinal) {
 }
 
 Target target_of(const Context& context) {
-  const int generation = context.attribute(DeviceAttribute::compute_capability_major) * 10 +
-                         context.attribute(DeviceAttribute::compute_capability_minor);
-  // The suffix unlocks the instructions that only Hopper has.
-  return parse_target(fmt::format("sm_{}{}", generation, generation == 90 ? "a" : ""));
+  return nvidia_target(context.attribute(DeviceAttribute::compute_capability_major) * 10 +
+                       context.attribute(DeviceAttribute::compute_capability_minor));
 }
 
 /// A pointer to a stream that is never destroyed. Copying it touches no shared counter.

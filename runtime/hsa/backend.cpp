@@ -30,7 +30,11 @@ class HipDevice final : public Device {
   std::shared_ptr<Buffer> allocate(std::size_t bytes,
                                    const std::shared_ptr<Stream>& stream) override {
     ensure(&stream->device() == this, "memory is allocated for a stream of the same device");
-    return reclaimer_.allocate(bytes, static_cast<QueueStream&>(*stream).queue());
+    return reclaimer_.allocate(bytes, &static_cast<QueueStream&>(*stream).queue());
+  }
+
+  std::shared_ptr<Buffer> allocate_for_any_stream(std::size_t bytes) override {
+    return reclaimer_.allocate(bytes, nullptr);
   }
 
   std::shared_ptr<Kernel> load(const Binary& binary, const std::string& entry) override {

@@ -48,7 +48,7 @@ std::vector<Reclaimer::Fence> Reclaimer::fences() const {
   return fences;
 }
 
-std::shared_ptr<Buffer> Reclaimer::allocate(std::size_t bytes, const Queue& user) {
+std::shared_ptr<Buffer> Reclaimer::allocate(std::size_t bytes, const Queue* user) {
   gpu_.throw_if_failed();
   if (bytes > gpu_.memory_bytes()) {
     fail(ErrorKind::out_of_memory, "{} has no room for {} bytes; it has {} in all", gpu_.name(),
@@ -58,10 +58,10 @@ std::shared_ptr<Buffer> Reclaimer::allocate(std::size_t bytes, const Queue& user
   return std::make_shared<PooledBuffer>(*this, take_memory(pages * kPageBytes, user));
 }
 
-std::shared_ptr<Memory> Reclaimer::take_memory(std::size_t bytes, const Queue& user) {
+std::shared_ptr<Memory> Reclaimer::take_memory(std::size_t bytes, const Queue* user) {
   {
     const std::scoped_lock lock(mutex_);
-    const auto usable = [&user](const Released& block) { return block.is_free_for(&user); };
+    const auto usable = [user](const Released& block) { return block.is_free_for(user); };
     if (const std::optional<Released> block = reusable_.take(bytes, usable)) {
       return std::static_pointer_cast<Memory>(block->resource);
     }

@@ -24,8 +24,8 @@ class Reclaimer {
   /// `queue` must be drained before its last owner lets it go.
   void add_queue(const std::shared_ptr<Queue>& queue) { queues_.add(queue); }
 
-  /// Memory that `user` may touch at once.
-  std::shared_ptr<Buffer> allocate(std::size_t bytes, const Queue& user);
+  /// Memory that `user` may touch at once; if it is null, that any queue may.
+  std::shared_ptr<Buffer> allocate(std::size_t bytes, const Queue* user);
 
   std::shared_ptr<Kernel> adopt(std::unique_ptr<LoadedKernel> kernel);
 
@@ -51,7 +51,7 @@ class Reclaimer {
   };
 
   std::vector<Fence> fences() const;
-  std::shared_ptr<Memory> take_memory(std::size_t bytes, const Queue& user);
+  std::shared_ptr<Memory> take_memory(std::size_t bytes, const Queue* user);
   void free_unused(std::size_t idle_bytes_kept);
 
   Gpu& gpu_;

@@ -141,7 +141,7 @@ void* QueueStream::lock_workspace(std::size_t bytes) {
   std::unique_lock lock(workspace_mutex_);
   if (!workspace_ || bytes > workspace_bytes_) {
     workspace_.reset();
-    workspace_ = reclaimer_.allocate(bytes, *queue_);
+    workspace_ = reclaimer_.allocate(bytes, queue_.get());
     workspace_bytes_ = bytes;
   }
   lock.release();

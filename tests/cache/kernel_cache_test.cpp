@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
 #include <array>
@@ -18,15 +19,22 @@ namespace {
 namespace fs = std::filesystem;
 using codegen::KernelSource;
 
+std::string machine() {
+  utsname system = {};
+  uname(&system);
+  return system.machine;
+}
+
 /// A CPU kernel that stores a number of its own, so that no two of them share a binary.
 struct Probe {
   Probe() : number(++count) {
-    source = {"probe", fmt::format("define void @probe(ptr %arguments, i32 %first, i32 %end) {{\n"
+    source = {"probe", fmt::format("target triple = \"{}-unknown-linux-gnu\"\n"
+                                   "define void @probe(ptr %arguments, i32 %first, i32 %end) {{\n"
                                    "  %out = load ptr, ptr %arguments\n"
                                    "  store i32 {}, ptr %out\n"
                                    "  ret void\n"
                                    "}}\n",
-                                   number)};
+                                   machine(), number)};
   }
 
   bool is_run_by(const runtime::Kernel& kernel) const {

@@ -84,7 +84,6 @@ TEST_CASE("NVRTC is declared as in nvrtc.h") {
   using namespace kiln::nvrtc;
   KILN_NVRTC_ENTRY_POINTS(KILN_COMPARE)
   KILN_SAME(Result::success, NVRTC_SUCCESS);
-  KILN_SAME(Result::invalid_option, NVRTC_ERROR_INVALID_OPTION);
 }
 
 }  // namespace

@@ -29,16 +29,17 @@ TEST_CASE("NVRTC gives a cubin and PTX, with exact arithmetic unless fast_math i
   CHECK_FALSE(holds(fast.portable, ".ftz"));
 }
 
-TEST_CASE("a GPU newer than NVRTC gets PTX, and a target that can't exist is an error") {
+TEST_CASE("a GPU newer than NVRTC gets PTX, and one that is too old is an error") {
   if (!have_nvrtc()) {
     return;
   }
-  for (const char* name : {"sm_99", "sm_999", "sm_80a"}) {
-    check_fails(ErrorKind::unavailable, name, [&] { compile(kArithmetic, name); });
-  }
+  const auto compile_for = [](int generation) {
+    return detail::nvrtc_compiler().compile({nvidia_target(generation), kArithmetic, "kernel"});
+  };
+  check_fails(ErrorKind::unavailable, "can't compile for sm_35", [&] { compile_for(35); });
   runtime::Binary binary;
-  const std::string warning = standard_error_of([&] { binary = compile(kArithmetic, "sm_140"); });
-  CHECK(holds(warning, "does not know sm_140"));
+  const std::string warning = standard_error_of([&] { binary = compile_for(190); });
+  CHECK(holds(warning, "does not know sm_190"));
   CHECK(binary.code.empty());
   CHECK(holds(binary.portable, ".entry kernel"));
 }
