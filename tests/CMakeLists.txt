@@ -12,6 +12,14 @@ function(kiln_test name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
+# What tests share: random arrays, temporary folders, and running programs against the interpreter.
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+list(FILTER support EXCLUDE REGEX /main.cpp$)
+add_library(kiln_test_support STATIC ${support})
+target_link_libraries(kiln_test_support PUBLIC kiln_jit kiln_test_main)
+target_compile_definitions(kiln_test_support
+                           PRIVATE KILN_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(file ${folders})
   cmake_path(GET file PARENT_PATH folder)

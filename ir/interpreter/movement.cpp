@@ -115,6 +115,11 @@ HostArray copy_strided(const HostArray& source, const Sizes& shape, const Sizes&
   return result;
 }
 
+void write_strided(HostArray& target, const HostArray& source, const Sizes& strides,
+                   std::int64_t offset) {
+  copy_elements(source.shape, target, {strides, offset}, source, {dense_strides(source.shape)});
+}
+
 HostArray transposed(const HostArray& source, const std::vector<int>& order) {
   const Sizes source_strides = dense_strides(source.shape);
   Sizes shape;
@@ -139,7 +144,7 @@ HostArray concatenated(HostOperands pieces, int axis, const Sizes& shape) {
   HostArray result = HostArray::zeros(pieces.front()->dtype, shape);
   Placement to{dense_strides(shape)};
   for (const HostArray* piece : pieces) {
-    copy_elements(piece->shape, result, to, *piece, {dense_strides(piece->shape)});
+    write_strided(result, *piece, to.strides, to.offset);
     to.offset += piece->shape[axis] * to.strides[axis];
   }
   return result;
@@ -190,7 +195,7 @@ HostArray updated(const HostArray& data, const HostArray& update, const Sizes& s
     }
     to.offset += start[axis] * to.strides[axis];
   }
-  copy_elements(update.shape, result, to, update, {dense_strides(update.shape)});
+  write_strided(result, update, to.strides, to.offset);
   return result;
 }
 
@@ -200,8 +205,7 @@ HostArray to_lanes(const HostArray& source, const std::vector<int>& axes) {
     matrix[std::ranges::count(axes, axis)] *= source.shape[axis];
   }
   HostArray lanes = HostArray::zeros(source.dtype, matrix);
-  copy_elements(source.shape, lanes, {lane_strides(source.shape, axes)}, source,
-                {dense_strides(source.shape)});
+  write_strided(lanes, source, lane_strides(source.shape, axes), 0);
   return lanes;
 }
 

@@ -20,6 +20,10 @@ HostArray map_elements(ElementOp op, DType dtype, const Sizes& shape, HostOperan
 /// The elements at `offset` plus the dot product of each position in `shape` with `strides`.
 HostArray copy_strided(const HostArray& source, const Sizes& shape, const Sizes& strides,
                        std::int64_t offset = 0);
+/// The inverse: puts the elements of `source` at those places in `target`.
+void write_strided(HostArray& target, const HostArray& source, const Sizes& strides,
+                   std::int64_t offset);
+
 HostArray transposed(const HostArray& source, const std::vector<int>& order);
 HostArray broadcasted(const HostArray& source, const Sizes& shape);
 HostArray concatenated(HostOperands pieces, int axis, const Sizes& shape);

@@ -1,0 +1,146 @@
+// Views, strides, alignment, joins, and tensors that are empty or huge.
+#include <doctest/doctest.h>
+#include <fmt/core.h>
+
+#include "tests/support/program.hpp"
+
+namespace kiln::test {
+namespace {
+
+TEST_CASE("arguments of every arrangement") {
+  Program program("x: bf16[R, C], y: f32[R, C], b: f32[C]", "x * y + b");
+  for (int number = 0; number < kArrangementCount; ++number) {
+    const auto arrangement = static_cast<Arrangement>(number);
+    program.check_random({{"R", 37}, {"C", 72}}, Values::ordinary, {.arguments = {arrangement}});
+  }
+  program.check_random({{"R", 37}, {"C", 72}}, Values::ordinary,
+                       {.results = Arrangement::misaligned});
+}
+
+TEST_CASE("a misaligned view after an aligned call of the same shape") {
+  Program program("x: bf16[64, 4096]", "x + x");
+  program.check_random();
+  program.check_random({}, Values::ordinary, {.arguments = {Arrangement::padded_rows}});
+  Program("x: bf16[64, 4097]", "x[:, 1:] * 2").check_random();
+}
+
+TEST_CASE("every element of a flat tensor of any length is written") {
+  Program program("x: u8[N], y: f16[N], z: f64[N]", "x + 1, y * 2, z - y");
+  for (const std::int64_t size : {0, 1, 2, 15, 16, 17, 255, 1024, 4097, 65536, 300007}) {
+    program.check_random({{"N", size}});
+  }
+}
+
+TEST_CASE("views of fixed shapes") {
+  // The results have one shape, so that they can share a kernel.
+  Program(listed_program("x: i32[6, 10, 12]",
+                         {"x[:, :, 3]", "x[::-1, ::-1, -1]", "x[:, 4, 1:11]", "x[2, :, ::2].T",
+                          "reshape(x, (60, 12))[5::10, 11:1:-1]", "reshape(x.T, (-1, 10))[7:13]",
+                          "reshape(transpose(x, (1, 0, 2))[:, :, :1], (6, 10))",
+                          "broadcast_to(x[:, :1, 0], (6, 10))", "flip(x, axis=1)[..., 0]",
+                          "squeeze(expand_dims(x, 1)[:, :, :, 5:6])",
+                          "reshape(arange(60), (6, 10)) + x[0, :, 0]"}))
+      .check_random();
+}
+
+TEST_CASE("views of named dimensions") {
+  Program program(
+      "x: f32[A, B, 4]",
+      "x[1:, ::-2] + 1, reshape(x, (B, -1)) * A, reshape(transpose(x, (1, 2, 0)), (-1,))[::3]");
+  for (const auto& [a, b] : {std::pair{5, 7}, {1, 1}, {0, 3}, {33, 64}}) {
+    program.check_random({{"A", a}, {"B", b}});
+  }
+}
+
+TEST_CASE("transposes") {
+  Program named("x: f32[R, C]", "x.T");
+  for (const auto& [rows, columns] : {std::pair{1, 1}, {3, 500}, {64, 128}, {65, 33}, {257, 191}}) {
+    named.check_random({{"R", rows}, {"C", columns}});
+  }
+  Program("x: bf16[256, 192]", "x.T").check_random();
+  Program("x: u8[131, 259]", "x.T").check_random();
+  Program("x: f64[96, 96]", "x.T + x").check_random();
+  Program("x: f16[3, 40, 9, 14], b: f16[40]", "relu(transpose(x, (0, 2, 3, 1)) + b)")
+      .check_random();
+  Program("x: f16[2, 33, 4, 64]", "transpose(x, (0, 2, 1, 3))").check_random();
+}
+
+TEST_CASE("joins") {
+  Program named("x: f16[A, 24], y: f16[B, 24]", "concatenate([x, y * 2, x[:1]], axis=0)");
+  for (const auto& [a, b] : {std::pair{5, 70}, {0, 3}, {4, 0}, {0, 0}}) {
+    named.check_random({{"A", a}, {"B", b}});
+  }
+  Program("x: bf16[19, 64], c: bf16[19, 64]", "concatenate([-x[:, 32:], x[:, :32]], axis=-1) * c")
+      .check_random();
+  Program("x: i8[7, 13], y: i8[7, 6]", "concatenate([x, y, x[:, ::-1]], axis=1)").check_random();
+  Program("x: f32[9, 5]", "stack([x, -x, x * x], axis=-1)").check_random();
+}
+
+TEST_CASE("padding") {
+  std::vector<std::string> results = {"pad(x, ((1, 2), (3, 1)), constant_values=-1)"};
+  add_each(results, "pad(x, ((1, 2), (3, 1)), mode='{}')", "edge reflect wrap");
+  Program(listed_program("x: f32[11, 29]", results)).check_random();
+}
+
+TEST_CASE("pooling") {
+  Program("x: f16[2, 3, 17, 20]",
+          "max_pool2d(x, 3, stride=2, padding=1), avg_pool2d(x, 3, stride=2, padding=1)")
+      .check_random();
+}
+
+TEST_CASE("empty tensors launch nothing") {
+  const Outcome outcome =
+      Program("x: f32[3, 4, 0, 5]", "x + 1, sum(x, axis=1), x.T, softmax(x), cumsum(x, axis=2)")
+          .check_random();
+  CHECK(outcome.launches == 0);
+  CHECK(outcome.results[1].shape == Sizes{3, 0, 5});
+  CHECK(Program("x: f32[N, 8]", "x * 2").check_random({{"N", 0}}).launches == 0);
+}
+
+TEST_CASE("reducing an empty axis gives the identity") {
+  const Arrays expected = {filled(f32, {5}, 0), filled(f32, {5}, 1), filled(boolean, {5}, 0),
+                           filled(boolean, {5}, 1)};
+  for (const char* parameters : {"x: f32[5, 0]", "x: f32[5, N]"}) {
+    Program(parameters, "sum(x, axis=1), prod(x, axis=1), any(x, axis=1), all(x, axis=1)")
+        .expect({filled(f32, {5, 0}, 0)}, expected);
+  }
+}
+
+/// Writes `values` into the u8 tensor `memory`, from `offset` on.
+void write_at(const Tensor& memory, std::int64_t offset, const HostArray& values) {
+  static const Function copy = Function::parse(one_line_program("x: u8[N]", "x"));
+  copy.run(memory.device().default_stream(), {upload(values)},
+           {memory.as_strided(values.shape, {1}, offset)});
+}
+
+TEST_CASE("a small view whose offsets need 64 bits") {
+  constexpr std::int64_t kStride = 1 << 30;
+  const Tensor memory = Tensor::empty({2 * kStride + 4}, u8, device_under_test());
+  for (const double row : {0, 1, 2}) {
+    write_at(memory, static_cast<std::int64_t>(row) * kStride,
+             array_of(u8, {row, 10 + row, 20 + row, 30 + row}));
+  }
+  const Function add_one = Function::parse(one_line_program("x: u8[3, 4]", "x + 1"));
+  check_identical({array_of(u8, {3, 4}, {1, 11, 21, 31, 2, 12, 22, 32, 3, 13, 23, 33})},
+                  {download(add_one.call({memory.as_strided({3, 4}, {kStride, 1})})[0])});
+}
+
+TEST_CASE("more elements than 32 bits can count" * doctest::test_suite("large")) {
+  constexpr std::int64_t kSize = (std::int64_t{1} << 31) + 5;
+  const Tensor x = Tensor::empty({kSize}, u8, device_under_test());
+  write_at(x, 0, array_of(u8, {1, 2, 3, 4, 5, 6, 7, 8}));
+  write_at(x, kSize - 8, array_of(u8, {11, 12, 13, 14, 15, 16, 17, 18}));
+  for (const std::string& size : {std::string("N"), std::to_string(kSize)}) {
+    const Tensor y =
+        Function::parse(one_line_program(fmt::format("x: u8[{}]", size), "x + 1")).call({x})[0];
+    check_identical(
+        {array_of(u8, {2, 3, 4, 5, 6, 7, 8, 9}), array_of(u8, {12, 13, 14, 15, 16, 17, 18, 19})},
+        {download(y.as_strided({8}, {1})), download(y.as_strided({8}, {1}, kSize - 8))});
+  }
+  const Tensor ones = upload(array_of(u8, {1})).as_strided({kSize}, {0});
+  const Function count = Function::parse(one_line_program("x: u8[N]", "sum(x)"));
+  CHECK(download(count.call({ones})[0]).get(0).to_integer() == kSize);
+}
+
+}  // namespace
+}  // namespace kiln::test

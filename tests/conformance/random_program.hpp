@@ -1,0 +1,31 @@
+// A seeded generator of programs, with arguments to run them on.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tests/support/program.hpp"
+
+namespace kiln::test {
+
+struct RandomProgram {
+  struct Call {
+    Arrays inputs;
+    RunOptions options;
+  };
+
+  std::string text;
+  /// Several if it has named dimensions, so that a variant meets sizes it was not made for.
+  std::vector<Call> calls;
+};
+
+enum class Scale : std::uint8_t {
+  small,  ///< Up to 400,000 elements, and mostly far fewer.
+  large,  ///< Millions of elements, which fill a GPU and so get other schedules.
+};
+
+/// The same seed gives the same program on every machine.
+RandomProgram random_program(std::uint64_t seed, Scale scale);
+
+}  // namespace kiln::test

@@ -1,0 +1,1 @@
+kiln_test(graph kiln_ir)

@@ -1,0 +1,1 @@
+kiln_test(interpreter kiln_test_support)

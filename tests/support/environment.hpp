@@ -1,0 +1,75 @@
+// The process around a test. It is all inline, so a test needs no library to use it.
+#pragma once
+
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+namespace kiln::test {
+
+/// Says that a test can't run here, and why.
+inline void skip(const std::string& why) {
+  std::printf("skipped: %s\n", why.c_str());
+}
+
+/// A new, empty folder, removed with all that it holds.
+class TemporaryFolder {
+ public:
+  TemporaryFolder() {
+    std::string pattern = std::filesystem::temp_directory_path() / "kiln-test-XXXXXX";
+    if (mkdtemp(pattern.data()) == nullptr) {
+      throw std::runtime_error("can't make the folder " + pattern);
+    }
+    path_ = pattern;
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+/// Sets an environment variable, or unsets it for null, until the end of the scope.
+class ScopedVariable {
+ public:
+  ScopedVariable(const char* name, const char* value) : name_(name) {
+    if (const char* previous = std::getenv(name)) {
+      previous_ = previous;
+    }
+    assign(value);
+  }
+  ScopedVariable(const ScopedVariable&) = delete;
+  ScopedVariable& operator=(const ScopedVariable&) = delete;
+  ~ScopedVariable() { assign(previous_ ? previous_->c_str() : nullptr); }
+
+ private:
+  void assign(const char* value) const {
+    if (value != nullptr) {
+      setenv(name_.c_str(), value, 1);
+    } else {
+      unsetenv(name_.c_str());
+    }
+  }
+
+  std::string name_;
+  std::optional<std::string> previous_;
+};
+
+/// From now on this process caches kernels in a folder that is removed when it exits.
+inline const std::filesystem::path& use_temporary_cache() {
+  static const TemporaryFolder folder;
+  static const ScopedVariable variable("KILN_CACHE_DIR", folder.path().c_str());
+  return folder.path();
+}
+
+}  // namespace kiln::test
