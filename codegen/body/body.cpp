@@ -121,4 +121,14 @@ bool is_contiguous_along(const Index& offset, const ir::Axis& axis) {
   return stride == Index(1) || stride == Index(-1);
 }
 
+bool move_contiguous_last(Axes& axes, const Index& offset) {
+  const auto found = std::ranges::find_if(
+      axes, [&](const ir::Axis& axis) { return is_contiguous_along(offset, axis); });
+  if (found == axes.end()) {
+    return false;
+  }
+  std::rotate(found, found + 1, axes.end());
+  return true;
+}
+
 }  // namespace kiln::codegen

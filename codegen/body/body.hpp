@@ -104,4 +104,7 @@ struct Body {
 /// Whether `offset` moves to a neighbouring element, either way, when `axis` moves by one.
 bool is_contiguous_along(const ir::Index& offset, const ir::Axis& axis);
 
+/// Moves to the end the axis along which `offset` is contiguous, and says whether there is one.
+bool move_contiguous_last(ir::Axes& axes, const ir::Index& offset);
+
 }  // namespace kiln::codegen

@@ -43,17 +43,6 @@ int power_of_two_above(std::int64_t value) {
       std::bit_ceil(static_cast<std::uint64_t>(std::max<std::int64_t>(value, 1))));
 }
 
-// Moves to the end the axis along which `offset` is contiguous, and says whether there is one.
-bool move_contiguous_last(Axes& axes, const Index& offset) {
-  const auto found = std::ranges::find_if(
-      axes, [&](const ir::Axis& axis) { return is_contiguous_along(offset, axis); });
-  if (found == axes.end()) {
-    return false;
-  }
-  std::rotate(found, found + 1, axes.end());
-  return true;
-}
-
 class LayoutChooser {
  public:
   LayoutChooser(ProgramBuilder& program, Body& body)

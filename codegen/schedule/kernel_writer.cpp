@@ -129,8 +129,23 @@ Value KernelWriter::load_from_windows(int tensor, const Index& offset, int lanes
   return builder_.compose(values);
 }
 
+Value KernelWriter::any_lane(Value condition) {
+  for (int lanes = builder_.lanes_of(condition) / 2; lanes > 0; lanes /= 2) {
+    const auto half = [&](int first) {
+      std::vector<int> selection(lanes);
+      std::iota(selection.begin(), selection.end(), first);
+      return builder_.pick({condition}, selection);
+    };
+    const Value low = half(0);
+    condition = builder_.element(ir::ElementOp::bit_or, {low, half(lanes)});
+  }
+  return condition;
+}
+
 Value KernelWriter::load(int tensor, const Index& offset, Value mask) {
-  const int lanes = std::max(indices_.lanes_of(offset), mask ? builder_.lanes_of(mask) : 1);
+  const int lanes = indices_.lanes_of(offset);
+  // One element for all lanes stays a scalar, and so does any offset that is computed from it.
+  mask = mask && lanes == 1 ? any_lane(mask) : mask;
   const int bytes = dtype_bytes(program_.tensor(tensor).dtype);
   if (const std::optional<Index> start = start_of_run(offset, lanes, 1)) {
     const int alignment = alignment_of(tensor, *start, lanes);

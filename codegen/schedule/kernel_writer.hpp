@@ -37,6 +37,9 @@ class KernelWriter {
   /// The kernel's buffer for a tensor, for accesses that the ones above can't express.
   int buffer(int tensor);
 
+  /// Whether any lane of `condition` is true.
+  Value any_lane(Value condition);
+
   Value argument(int number, DType dtype);
   void fault(FaultCode code, Value value, Value limit);
 

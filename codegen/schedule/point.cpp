@@ -111,11 +111,7 @@ Value Point::check(const Step& step) {
 
   const Value faulty =
       builder.both(mask_of(step.mask), builder.element(ElementOp::invert, {valid}));
-  Value any = builder.lane(faulty, 0);
-  for (int lane = 1; lane < builder.lanes_of(faulty); ++lane) {
-    any = builder.element(ElementOp::bit_or, {any, builder.lane(faulty, lane)});
-  }
-  builder.branch(any, [&] {
+  builder.branch(writer_.any_lane(faulty), [&] {
     Value first = builder.lane(given, builder.lanes_of(faulty) - 1);
     for (int lane = builder.lanes_of(faulty) - 2; lane >= 0; --lane) {
       first = builder.where(builder.lane(faulty, lane), builder.lane(given, lane), first);
