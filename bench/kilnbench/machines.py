@@ -1,6 +1,8 @@
 """How work is recorded and timed on a GPU, and on the CPU."""
 
+import ctypes
 import platform
+import re
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +17,10 @@ Call = Callable[[], object]
 Replay = Callable[[], float]  # Makes the recorded calls, and returns their mean time in µs.
 
 WARM_UP_CALLS = 3
+
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD = -1
+M_MMAP_MAX = -4
 
 
 class Machine(Protocol):
@@ -67,13 +73,28 @@ class Gpu:
         return replay
 
 
+def _processor_name() -> str:
+    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text(encoding="utf-8"))
+    return found[1] if found else platform.machine()
+
+
+def _keep_freed_memory() -> None:
+    """Kiln is given its results' memory, so PyTorch should not pay for page faults in its own."""
+    libc = ctypes.CDLL(None)
+    if not (libc.mallopt(M_MMAP_MAX, 0) and libc.mallopt(M_TRIM_THRESHOLD, -1)):
+        raise RuntimeError("the C library's allocator can't be told to keep freed memory")
+
+
 class Cpu:
-    """Calls are simply made again."""
+    """Calls are simply made again. Every contender has OpenMP's default number of threads."""
 
     def __init__(self, library: Path) -> None:
+        _keep_freed_memory()
         self.device = torch.device("cpu")
-        self.card = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
         self.kiln = Kiln(library, "cpu")
+        threads = ctypes.CDLL(str(library.resolve())).omp_get_max_threads()
+        torch.set_num_threads(threads)
+        self.card = f"{_processor_name()}, {threads} threads"
 
     def synchronize(self) -> None:
         self.kiln.synchronize()
@@ -86,11 +107,12 @@ class Cpu:
             calls[-1]()  # Wakes the threads.
             self.synchronize()
             start = time.perf_counter()
-            for call in calls:
-                call()
+            # Keeping the results gives each call memory of its own.
+            results = [call() for call in calls]
             self.synchronize()
-            return (time.perf_counter() - start) * 1e6 / len(calls)
+            return (time.perf_counter() - start) * 1e6 / len(results)
 
+        replay()  # Touches that memory for the first time.
         return replay
 
 

@@ -35,7 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     mode("--neighbours", action="store_true", help="other sizes, dtypes and views against a copy")
     add("--list", action="store_true", help="only list the cases")
     add("--library", type=Path, default=BUILD / "lib" / "libkiln.so", metavar="FILE")
-    add("--device", default="cuda:0", help="cuda:N (default: cuda:0) or cpu")
+    add("--device", default="cuda:0", help="cuda:N (default: cuda:0), or cpu for smaller cases")
     add("--shrink", type=_positive, metavar="N", help="divide each case's leading size by N")
     add("--rounds", type=_positive, metavar="N", help="the turns that each contender takes")
     add("--timeout", type=_positive, default=240, metavar="SECONDS", help="for one case")
@@ -58,6 +58,8 @@ def _choose_trials(parser: argparse.ArgumentParser, options: argparse.Namespace)
         if not any(matches(trial, pattern) for trial in known):
             parser.error(f"no case is called '{pattern}'; --list shows them")
     chosen = [trial for trial in known if any(matches(trial, pattern) for pattern in patterns)]
+    if options.device == "cpu":
+        chosen = [trial.for_cpu(in_f32=not options.neighbours) for trial in chosen]
     return [trial.shrunk(options.shrink) for trial in chosen] if options.shrink else chosen
 
 
@@ -70,7 +72,7 @@ def run(chosen: list[Trial], settings: Settings, json_file: Path | None) -> repo
         print(report.progress(trial, outcome), flush=True)
         if json_file:
             report.write_json(json_file, card, results)
-    print(f"\n{card}\n{report.table(results)}")
+    print(f"\n{card}\n{report.table(results)}\n{report.against_each_peer(results)}")
     return results
 
 

@@ -1,6 +1,7 @@
 """The table and the JSON file."""
 
 import json
+import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -90,4 +91,18 @@ def table(results: Results) -> str:
     return "\n".join(
         "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip()
         for line in lines
+    )
+
+
+def against_each_peer(results: Results) -> str:
+    """For each rival of the form "kiln": the geometric mean of the ratios, and the lowest."""
+    ratios: dict[str, dict[str, float]] = {}
+    for trial, outcome in results:
+        for rival, us in outcome.us.items():
+            if "kiln" in outcome.us and rival != "kiln":
+                ratios.setdefault(rival, {})[trial.name] = us / outcome.us["kiln"]
+    return "\n".join(
+        f"against {rival}: geomean {statistics.geometric_mean(each.values()):.2f} over {len(each)} "
+        f"cases, lowest {min(each.values()):.2f} ({min(each, key=each.__getitem__)})"
+        for rival, each in ratios.items()
     )

@@ -12,6 +12,7 @@ View = Literal["dense", "offset", "sliced"]
 WIDTHS = (100, 768, 1000, 3000, 4096, 4097, 8192)
 ROW_CASE_ELEMENTS = 1 << 26
 SMALLEST_ODD_SIZE = 256  # Smaller sizes, such as a head's, are part of what a case means.
+CPU_SHRINK = 16
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,15 @@ class Trial:
         leading = program.parameters[0].shape[0]
         small = program.with_sizes(lambda n: max(n // factor, 3) if n == leading else n)
         return replace(self, case=replace(self.case, program=small), goal=None, must_reach=None)
+
+    def for_cpu(self, *, in_f32: bool) -> "Trial":
+        """With a sixteenth of the rows, which are as wide as ever. The goal is for a GPU."""
+        program = self.case.program.with_dtype("f32") if in_f32 else self.case.program
+        full = program.parameters[0].shape
+        small = (max(full[0] // CPU_SHRINK, 1), *full[1:])
+        shapes = [small if p.shape == full else p.shape for p in program.parameters]
+        case = replace(self.case, program=program.with_shapes(shapes))
+        return replace(self, case=case, goal=None, must_reach=None if self.goal else self.must_reach)
 
 
 def yardstick(*, quick: bool) -> Iterator[Trial]:
