@@ -16,7 +16,6 @@ using ir::Index;
 constexpr std::int64_t kBlockCost = std::int64_t{1} << 18;
 // What memory adds to the cost of a point.
 constexpr int kPointCost = 8;
-constexpr std::int64_t kLargestCompactSize = 2048;
 
 // The most vectors in a segment.
 constexpr int kMapSegment = 128;

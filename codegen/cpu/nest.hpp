@@ -15,12 +15,15 @@
 
 namespace kiln::codegen::cpu {
 
+/// With no more points than this, compiling takes longer than any number of runs is likely to.
+inline constexpr std::int64_t kLargestCompactSize = 2048;
+
 struct Nest {
   Segments rows;
   Segments columns;
   /// How many blocks share a row. If not 1, each pass is a launch.
   ir::Index pieces = 1;
-  /// So little work that compiling takes longer: no loop is unrolled, or has an unmasked copy.
+  /// For few points: no loop is unrolled, or has an unmasked copy.
   bool is_compact = false;
 
   int lanes() const { return rows.lanes() * columns.lanes(); }

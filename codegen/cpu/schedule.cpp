@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cpu/row_segment.hpp"
+#include "codegen/cpu/transpose.hpp"
 #include "codegen/sort/schedule.hpp"
 
 namespace kiln::codegen {
@@ -136,6 +137,8 @@ void schedule_for_cpu(ProgramBuilder& program, Body body) {
   }
   if (body.stores[0].accumulates) {
     cpu::add_in_order(body);
+  } else if (body.columns.empty() && cpu::try_schedule_transpose(program, body)) {
+    return;
   }
   cpu::NestSchedule(program, std::move(body)).emit();
 }
