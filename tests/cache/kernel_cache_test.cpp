@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "runtime/registry.hpp"
-#include "tests/support/surroundings.hpp"
+#include "tests/support/failures.hpp"
 
 namespace kiln::test {
 namespace {
@@ -73,8 +73,8 @@ struct EmptyCache {
     CHECK(text.find(words) != std::string::npos);
   }
 
-  ScratchFolder folder;
-  VariableOverride variable{"KILN_CACHE_DIR", folder / "cache"};
+  TemporaryFolder folder;
+  ScopedVariable variable{"KILN_CACHE_DIR", folder / "cache"};
   Statistics before = detail::kernel_statistics();
   Probe probe;
 };
@@ -96,9 +96,9 @@ TEST_CASE_FIXTURE(EmptyCache, "a damaged entry costs one recompile") {
 }
 
 TEST_CASE_FIXTURE(EmptyCache, "with no HOME, kernels run and there is one warning") {
-  const VariableOverride own("KILN_CACHE_DIR", std::nullopt);
-  const VariableOverride shared("XDG_CACHE_HOME", std::nullopt);
-  const VariableOverride home("HOME", std::nullopt);
+  const ScopedVariable own("KILN_CACHE_DIR", nullptr);
+  const ScopedVariable shared("XDG_CACHE_HOME", nullptr);
+  const ScopedVariable home("HOME", nullptr);
   check_works_with_one_warning("HOME");
 }
 
@@ -124,7 +124,7 @@ TEST_CASE_FIXTURE(EmptyCache, "with no room, kernels run, there is one warning a
 TEST_CASE_FIXTURE(EmptyCache, "a moved cache hits, from another working folder too") {
   REQUIRE(probe.works_from_disk());
   fs::rename(folder / "cache", folder / "moved");
-  const VariableOverride moved("KILN_CACHE_DIR", "moved");
+  const ScopedVariable moved("KILN_CACHE_DIR", "moved");
   const fs::path working_folder = fs::current_path();
   fs::current_path(folder.path());
   CHECK(probe.works());
@@ -190,7 +190,7 @@ TEST_CASE_FIXTURE(EmptyCache, "a compile error reaches the caller, and spoils no
 
 TEST_CASE_FIXTURE(EmptyCache, "KILN_NO_COMPILE allows hits and names a miss") {
   REQUIRE(probe.works_from_disk());
-  const VariableOverride forbidden("KILN_NO_COMPILE", "1");
+  const ScopedVariable forbidden("KILN_NO_COMPILE", "1");
   CHECK(probe.works());
   check_fails(ErrorKind::compile, "lacks kernel probe for cpu", [] { Probe().works(); });
 }
@@ -198,7 +198,7 @@ TEST_CASE_FIXTURE(EmptyCache, "KILN_NO_COMPILE allows hits and names a miss") {
 TEST_CASE_FIXTURE(EmptyCache, "KILN_DUMP_DIR gets a cached binary and its source") {
   const auto binary =
       detail::build_binaries(Probe::cpu().target(), {&probe.source, 1}, false).at(0);
-  const VariableOverride dump("KILN_DUMP_DIR", folder / "dump");
+  const ScopedVariable dump("KILN_DUMP_DIR", folder / "dump");
   CHECK(probe.works());
   const std::string stem =
       folder / "dump/" + cache::Key::of(std::array<std::string_view, 1>{binary->code}).hex();

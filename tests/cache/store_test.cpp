@@ -8,7 +8,7 @@
 #include "base/error.hpp"
 #include "cache/disk_store.hpp"
 #include "cache/memory_cache.hpp"
-#include "tests/support/surroundings.hpp"
+#include "tests/support/failures.hpp"
 
 namespace kiln::test {
 namespace {
@@ -22,7 +22,7 @@ Key key_of(std::string_view text) {
 }
 
 TEST_CASE("every cut and every flipped bit of an entry is a miss") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const DiskStore store(folder.path());
   store.write(key_of("a"), "payload");
   REQUIRE(store.read(key_of("a")) == "payload");
@@ -43,7 +43,7 @@ TEST_CASE("every cut and every flipped bit of an entry is a miss") {
 }
 
 TEST_CASE("an entry under another's name is a miss") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const DiskStore store(folder.path());
   store.write(key_of("a"), "payload");
   const fs::path path = folder.files().at(0);
@@ -53,18 +53,18 @@ TEST_CASE("an entry under another's name is a miss") {
 }
 
 TEST_CASE("the cache is private, and is where the environment says") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const auto lands_in = [&](const std::string& expected) {
     DiskStore::from_environment().write(key_of("a"), "payload");
     return DiskStore(folder / expected).contains(key_of("a"));
   };
-  const VariableOverride unset("KILN_CACHE_DIR", std::nullopt);
-  const VariableOverride relative("XDG_CACHE_HOME", "relative");
-  const VariableOverride home("HOME", folder / "home");
+  const ScopedVariable unset("KILN_CACHE_DIR", nullptr);
+  const ScopedVariable relative("XDG_CACHE_HOME", "relative");
+  const ScopedVariable home("HOME", folder / "home");
   CHECK(lands_in("home/.cache/kiln"));
-  const VariableOverride shared("XDG_CACHE_HOME", folder / "xdg");
+  const ScopedVariable shared("XDG_CACHE_HOME", folder / "xdg");
   CHECK(lands_in("xdg/kiln"));
-  const VariableOverride own("KILN_CACHE_DIR", folder / "a b/c");
+  const ScopedVariable own("KILN_CACHE_DIR", folder / "a b/c");
   CHECK(lands_in("a b/c"));
   for (const auto& entry : fs::recursive_directory_iterator(folder.path())) {
     CHECK((entry.status().permissions() & fs::perms(0077)) == fs::perms::none);
@@ -72,7 +72,7 @@ TEST_CASE("the cache is private, and is where the environment says") {
 }
 
 TEST_CASE("a reader sees a whole entry while others write it") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const DiskStore store(folder.path());
   const std::array payloads = {std::string(50'000, 'a'), std::string(70'000, 'b')};
   store.write(key_of("k"), payloads[0]);

@@ -86,3 +86,26 @@ def test_output_that_cannot_be_written_is_a_failure_and_not_a_signal(kiln, word)
     os.close(reader)
     kiln(word, status=1, stdout=writer, stderr=writer)
     os.close(writer)
+
+
+@pytest.mark.parametrize(
+    ("body", "complaint"),
+    [
+        ("return " + "(" * 100_000 + "x" + ")" * 100_000, "200"),
+        ("return " + "-" * 100_000 + "x", "200"),
+        ("return x[" + "None, " * 17 + "]", "16"),
+        ("return x\n" + "#" * (65 << 20), "limit"),
+    ],
+    ids=["brackets", "signs", "rank", "file size"],
+)
+def test_a_program_past_a_limit_is_refused(kiln, program, body, complaint):
+    message = kiln.error("run", program(f"def f(x: f32[2]):\n    {body}\n"), "--random")
+    assert message.startswith("p.kiln:")
+    assert complaint in message.splitlines()[0]
+    assert len(message) < 1000
+
+
+def test_a_graph_past_the_limit_is_refused(kiln, program):
+    text = "def f0(x: f32[2]): return exp(x)\n"
+    text += "".join(f"def f{n + 1}(x: f32[2]): return f{n}(f{n}(x))\n" for n in range(60))
+    assert "over the limit" in kiln.error("run", program(text), "--random")

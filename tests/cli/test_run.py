@@ -132,3 +132,27 @@ def test_json_holds_any_file_name(kiln, program):
     results = json.loads(kiln(*words, "--json").stdout)["results"]
     assert [result["file"] for result in results] == [paths[0], "\ufffd.npy"]
     assert all(Path(path).exists() for path in paths)
+
+
+def test_the_kernels_of_a_program_compile_at_the_same_time(kiln, program, cxx, monkeypatch):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("it takes two cores to compile in parallel")
+    # The emulator's compiler, which starts only once another is waiting too.
+    Path("waiting").mkdir()
+    compiler = Path("meet").absolute()
+    compiler.write_text(
+        "#!/bin/sh\n"
+        "touch waiting/$$\n"
+        "timeout 60 sh -c 'until [ $(ls waiting | wc -l) = 2 ]; do sleep 0.01; done' &&\n"
+        f'  exec {cxx} "$@"\n'
+    )
+    compiler.chmod(0o700)
+    monkeypatch.setenv("KILN_CXX", str(compiler))
+    file = program("def f(x: f32[64], y: f32[7, 9]):\n    return x + 1, sum(y, axis=1)\n")
+    assert kiln.json("run", file, "--random", "--check", "--device", "emu:sm_80")["compiled"] == 2
+
+
+def test_a_program_saved_on_windows_just_works(kiln):
+    text = "\ufeff# Größe, 大小\r\ndef f(x: i32,\r\n\t\ty: i32):\r\n\treturn (x +\r\n y) * \\\r\n 2"
+    Path("p.kiln").write_bytes(text.encode())
+    assert "i32[] = 14\n" in kiln("run", "p.kiln", "x=3", "y=4").stdout

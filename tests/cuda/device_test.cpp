@@ -11,7 +11,7 @@
 #include "runtime/registry.hpp"
 #include "tests/cuda/caller_api.hpp"
 #include "tests/cuda/compile.hpp"
-#include "tests/support/surroundings.hpp"
+#include "tests/support/failures.hpp"
 
 namespace kiln::cuda {
 namespace {

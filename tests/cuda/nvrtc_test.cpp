@@ -1,5 +1,5 @@
 #include "tests/cuda/compile.hpp"
-#include "tests/support/surroundings.hpp"
+#include "tests/support/failures.hpp"
 
 namespace kiln::test {
 namespace {

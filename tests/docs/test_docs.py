@@ -4,7 +4,8 @@
   a comment such as `# norm.kiln`, the page's commands can use it by that name.
 - In a ```sh block, or after `$ ` in a ```console block, each `kiln` command runs. One that is
   followed by `file:line:column: message` must fail with that line.
-- A ```cpp block that has a `main` is compiled against libkiln.so, and runs.
+- A ```cpp or ```c block that has a `main` is compiled against libkiln.so, and runs. If a ```text
+  block comes straight after it, that is what it must print.
 """
 
 import os
@@ -17,6 +18,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMAND = re.compile(r"(\w+=\S* +)*(build/bin/)?kiln ")
+SOURCE = re.compile(r"^```(cpp|c)\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?", re.MULTILINE | re.DOTALL)
 SIZE = 16
 
 
@@ -25,12 +27,20 @@ def blocks(page, *languages):
     return [text for language, text in found if language in languages]
 
 
-def each_block(language, having=""):
+def each_block(language):
     return [
         pytest.param(text, id=f"{page.stem}-{number}")
         for page in PAGES
         for number, text in enumerate(blocks(page, language))
-        if having in text
+    ]
+
+
+def each_main():
+    return [
+        pytest.param(*found, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, found in enumerate(SOURCE.findall(page.read_text()))
+        if "int main(" in found[1]
     ]
 
 
@@ -59,12 +69,14 @@ def test_program(kiln, program, text):
     check_program(kiln, program(text))
 
 
-@pytest.mark.parametrize("text", each_block("cpp", having="int main("))
-def test_cpp(kiln, build, cxx, text):
-    Path("main.cpp").write_text(text)
+@pytest.mark.parametrize(("language", "text", "printed"), each_main())
+def test_main(kiln, build, cxx, language, text, printed):
+    dialect = ["-xc++", "-std=c++20"] if language == "cpp" else ["-xc", "-std=c99"]
     link = [f"-L{build}/lib", f"-Wl,-rpath,{build}/lib", "-lkiln"]
-    subprocess.run([cxx, "-std=c++20", f"-I{ROOT}/include", "main.cpp", *link], check=True)
-    subprocess.run(["./a.out"], check=True)
+    command = [cxx, *dialect, f"-I{ROOT}/include", "-", *link]
+    subprocess.run(command, input=text, text=True, check=True)
+    output = subprocess.check_output(["./a.out"], text=True)
+    assert not printed or output == printed
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if any(commands(p))], ids=lambda p: p.stem)

@@ -12,7 +12,7 @@
 #include "runtime/access.hpp"
 #include "runtime/cpu/parallel.hpp"
 #include "runtime/registry.hpp"
-#include "tests/support/surroundings.hpp"
+#include "tests/support/failures.hpp"
 
 namespace kiln::test {
 namespace {
@@ -35,11 +35,11 @@ TEST_CASE("a device that was asked for is given or refused, never swapped") {
 }
 
 TEST_CASE("the best device is KILN_DEVICE, else the first") {
-  const VariableOverride unset("KILN_DEVICE", std::nullopt);
+  const ScopedVariable unset("KILN_DEVICE", nullptr);
   CHECK(Device::best() == devices().front());
-  const VariableOverride cpu("KILN_DEVICE", "cpu");
+  const ScopedVariable cpu("KILN_DEVICE", "cpu");
   CHECK(Device::best().name() == "cpu");
-  const VariableOverride wrong("KILN_DEVICE", "abacus");
+  const ScopedVariable wrong("KILN_DEVICE", "abacus");
   check_fails(ErrorKind::unavailable, "KILN_DEVICE: unknown device 'abacus'", Device::best);
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/library.hpp"
 #include "base/log.hpp"
-#include "tests/support/surroundings.hpp"
+#include "tests/support/failures.hpp"
 
 namespace kiln::test {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 TEST_CASE("a file is replaced whole, keeps its permissions and leaves nothing behind") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const std::string path = folder / "data";
   write_file(path, "a long first version", {.permissions = 0600});
   write_file(path, std::array<std::string_view, 3>{"two", "", std::string_view("\0parts", 6)});
@@ -25,7 +25,7 @@ TEST_CASE("a file is replaced whole, keeps its permissions and leaves nothing be
 }
 
 TEST_CASE("a symbolic link is written through, not replaced") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   fs::create_symlink("target", folder / "link");
   write_file(folder / "link", "contents");
   CHECK(fs::is_symlink(folder / "link"));
@@ -33,7 +33,7 @@ TEST_CASE("a symbolic link is written through, not replaced") {
 }
 
 TEST_CASE("a pipe is written and read like a file") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const std::string path = folder / "pipe";
   REQUIRE(mkfifo(path.c_str(), 0600) == 0);
   const std::string text(200'000, 'x');
@@ -42,7 +42,7 @@ TEST_CASE("a pipe is written and read like a file") {
 }
 
 TEST_CASE("a file's errors name it and the cause") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   write_file(folder / "five", "12345");
   CHECK(read_file(folder / "five", 5) == "12345");
   check_fails(ErrorKind::io, "five: the file is larger than the limit of 4 bytes",
@@ -56,7 +56,7 @@ TEST_CASE("a file's errors name it and the cause") {
 }
 
 TEST_CASE("a library is the first candidate that loads") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   write_file(folder / "libbroken.so", "not a library");
   const std::array<std::string, 3> names = {"libkiln-absent.so", folder / "libbroken.so",
                                             "libm.so.6"};
@@ -72,7 +72,7 @@ TEST_CASE("a library is the first candidate that loads") {
 }
 
 TEST_CASE("a build's identity follows its contents and not its path") {
-  const ScratchFolder folder;
+  const TemporaryFolder folder;
   const Library libm = Library::open("libm", std::array<std::string, 1>{"libm.so.6"});
   const Library libc = Library::open("libc", std::array<std::string, 1>{"libc.so.6"});
   fs::copy_file(libm.path(), folder / "copy");

@@ -7,7 +7,7 @@
 
 #include "base/dtype.hpp"
 #include "runtime/access.hpp"
-#include "tests/support/surroundings.hpp"
+#include "tests/support/failures.hpp"
 
 namespace kiln::test {
 namespace {

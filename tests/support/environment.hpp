@@ -7,6 +7,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace kiln::test {
 
@@ -34,6 +35,18 @@ class TemporaryFolder {
   }
 
   const std::filesystem::path& path() const { return path_; }
+  std::string operator/(const std::string& name) const { return path_ / name; }
+
+  /// The regular files in it, at any depth.
+  std::vector<std::string> files() const {
+    std::vector<std::string> found;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(path_)) {
+      if (entry.is_regular_file()) {
+        found.push_back(entry.path());
+      }
+    }
+    return found;
+  }
 
  private:
   std::filesystem::path path_;
@@ -48,6 +61,8 @@ class ScopedVariable {
     }
     assign(value);
   }
+  ScopedVariable(const char* name, const std::string& value)
+      : ScopedVariable(name, value.c_str()) {}
   ScopedVariable(const ScopedVariable&) = delete;
   ScopedVariable& operator=(const ScopedVariable&) = delete;
   ~ScopedVariable() { assign(previous_ ? previous_->c_str() : nullptr); }

@@ -1,0 +1,145 @@
+/* The C API, from C99, through the shared library. */
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "kiln/kiln.h"
+
+static int failures = 0;
+
+static void check(int holds, const char* what, int line) {
+  if (!holds) {
+    printf("line %d: %s is false; the last error is '%s'\n", line, what, kiln_last_error());
+    ++failures;
+  }
+}
+
+#define CHECK(condition) check(condition, #condition, __LINE__)
+#define CHECK_FAILS(call, status, text) \
+  CHECK((call) == (status) && strstr(kiln_last_error(), text) != NULL)
+
+static const char* const kProgram =
+    "def scale(x: f32[N, 3], by: f32, plus: i8):\n"
+    "    return x * by + plus, sum(x, axis=1)\n"
+    "def pick(x: f32[N], at: i32[1]):\n"
+    "    return take(x, at)\n";
+
+static kiln_tensor* borrow(void* data, kiln_dtype dtype, size_t rank, const int64_t* shape,
+                           const int64_t* strides) {
+  kiln_tensor* tensor = NULL;
+  CHECK(kiln_tensor_borrow("cpu", data, dtype, rank, shape, strides, &tensor) == KILN_OK);
+  return tensor;
+}
+
+static void test_running(kiln_stream* stream) {
+  float columns[6] = {1, 4, 2, 5, 3, 6};
+  float scaled[6] = {-1, -1, -1, -1, -1, -1};
+  float sums[2] = {-1, -1};
+  kiln_tensor* x = borrow(columns, KILN_F32, 2, (int64_t[]){2, 3}, (int64_t[]){1, 2});
+  kiln_argument arguments[3] = {{.tensor = x},
+                                {.kind = KILN_ARGUMENT_REAL, .real = 0.5},
+                                {.kind = KILN_ARGUMENT_INTEGER, .integer = 10}};
+  kiln_function* scale = NULL;
+  CHECK(kiln_function_parse(kProgram, "scale", 0, &scale) == KILN_OK);
+
+  kiln_type types[2] = {{0}, {.rank = -1}};
+  size_t count = 0;
+  CHECK(kiln_function_result_types(scale, arguments, 3, types, 1, &count) == KILN_OK);
+  CHECK(count == 2 && types[1].rank == -1);
+  CHECK(kiln_function_result_types(scale, arguments, 3, types, 2, &count) == KILN_OK);
+  CHECK(types[0].dtype == KILN_F32 && types[0].rank == 2 && types[0].shape[1] == 3);
+  CHECK(types[1].rank == 1 && types[1].shape[0] == 2);
+
+  kiln_tensor* results[2] = {borrow(scaled, KILN_F32, 2, types[0].shape, NULL),
+                             borrow(sums, KILN_F32, 1, types[1].shape, NULL)};
+  CHECK(kiln_function_run(scale, stream, arguments, 3, results, 2) == KILN_OK);
+  CHECK(kiln_stream_synchronize(stream) == KILN_OK);
+  for (int i = 0; i < 6; ++i) {
+    CHECK(scaled[i] == 10 + 0.5 * (i + 1));
+  }
+  CHECK(sums[0] == 6 && sums[1] == 15);
+
+  kiln_statistics statistics = {0};
+  CHECK(kiln_get_statistics(&statistics, sizeof statistics) == KILN_OK);
+  CHECK(statistics.launches > 0 && statistics.variants == 1);
+  CHECK(statistics.compiled + statistics.cache_hits > 0);
+  const char* text = "";
+  CHECK(kiln_function_explain(scale, arguments, 3, &text) == KILN_OK && strlen(text) > 0);
+
+  CHECK_FAILS(kiln_function_run(scale, stream, arguments, 2, results, 2), KILN_ERROR_ARGUMENT,
+              "takes 3 arguments");
+  CHECK_FAILS(kiln_function_run(scale, NULL, arguments, 3, results, 2), KILN_ERROR_ARGUMENT,
+              "stream is NULL");
+  CHECK_FAILS(kiln_function_run(scale, stream, arguments, 3, NULL, 2), KILN_ERROR_ARGUMENT,
+              "results is NULL");
+  arguments[2].integer = 300;
+  CHECK_FAILS(kiln_function_run(scale, stream, arguments, 3, results, 2), KILN_ERROR_DTYPE,
+              "'plus'");
+  arguments[2].kind = 9;
+  CHECK_FAILS(kiln_function_run(scale, stream, arguments, 3, results, 2), KILN_ERROR_ARGUMENT,
+              "9 is not a kind");
+
+  kiln_tensor_destroy(results[0]);
+  kiln_tensor_destroy(results[1]);
+  kiln_tensor_destroy(x);
+  kiln_function_destroy(scale);
+}
+
+static void test_fault(kiln_stream* stream) {
+  float values[2] = {1, 2};
+  int32_t index = 5;
+  float picked = -1;
+  kiln_tensor* tensors[3] = {borrow(values, KILN_F32, 1, (int64_t[]){2}, NULL),
+                             borrow(&index, KILN_I32, 1, (int64_t[]){1}, NULL),
+                             borrow(&picked, KILN_F32, 1, (int64_t[]){1}, NULL)};
+  const kiln_argument arguments[2] = {{.tensor = tensors[0]}, {.tensor = tensors[1]}};
+  kiln_function* pick = NULL;
+  CHECK(kiln_function_parse(kProgram, NULL, KILN_NO_FUSION, &pick) == KILN_OK);
+  CHECK(kiln_function_run(pick, stream, arguments, 2, &tensors[2], 1) == KILN_OK);
+  CHECK_FAILS(kiln_stream_synchronize(stream), KILN_ERROR_FAULT, "5");
+  CHECK(picked == 0);
+  for (int i = 0; i < 3; ++i) {
+    kiln_tensor_destroy(tensors[i]);
+  }
+  kiln_function_destroy(pick);
+}
+
+static void* fail_elsewhere(void* unused) {
+  CHECK(strcmp(kiln_last_error(), "") == 0);
+  CHECK_FAILS(kiln_stream_synchronize(NULL), KILN_ERROR_ARGUMENT, "NULL");
+  return unused;
+}
+
+static void test_errors(void) {
+  float value = 0;
+  kiln_function* function = (void*)&value;
+  kiln_tensor* tensor = NULL;
+  kiln_stream* stream = NULL;
+  CHECK_FAILS(kiln_function_parse("def f(:", NULL, 0, &function), KILN_ERROR_SYNTAX, ":1:");
+  CHECK(function == NULL);
+  CHECK_FAILS(kiln_function_parse(kProgram, NULL, 64, &function), KILN_ERROR_ARGUMENT, "flags");
+  CHECK_FAILS(kiln_function_parse(kProgram, NULL, 0, NULL), KILN_ERROR_ARGUMENT, "NULL");
+  CHECK(kiln_stream_create("abacus", &stream) != KILN_OK && strstr(kiln_last_error(), "abacus"));
+  CHECK_FAILS(kiln_tensor_borrow("cpu", &value, 256 + KILN_F32, 0, NULL, NULL, &tensor),
+              KILN_ERROR_DTYPE, "267");
+  CHECK_FAILS(kiln_tensor_borrow("cpu", &value, KILN_F32, 1, NULL, NULL, &tensor),
+              KILN_ERROR_ARGUMENT, "shape is NULL");
+  CHECK_FAILS(kiln_function_load("missing.kiln", NULL, 0, &function), KILN_ERROR_IO,
+              "missing.kiln");
+
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, fail_elsewhere, NULL) == 0 &&
+        pthread_join(thread, NULL) == 0);
+  CHECK(strstr(kiln_last_error(), "missing.kiln") != NULL);
+  kiln_function_destroy(NULL);
+}
+
+int main(void) {
+  kiln_stream* stream = NULL;
+  CHECK(kiln_stream_create("cpu", &stream) == KILN_OK);
+  test_running(stream);
+  test_fault(stream);
+  test_errors();
+  kiln_stream_destroy(stream);
+  return failures == 0 ? 0 : 1;
+}

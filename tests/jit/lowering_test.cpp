@@ -1,0 +1,130 @@
+// What lowering alone decides, for every kind of target and with no device.
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <array>
+#include <clocale>
+#include <locale>
+#include <set>
+
+#include "base/process.hpp"
+#include "jit/from_graph.hpp"
+#include "ops/program_text.hpp"
+#include "tests/support/environment.hpp"
+
+namespace kiln::test {
+namespace {
+
+constexpr std::array kTargets = {"sm_90a", "gfx90a", "cpu"};
+
+// The binaries needed for N from 1 to 8192, lowering as a function does: when no guard admits N.
+std::size_t binaries_for_sweep(const std::string& text, const Target& target) {
+  const ir::Graph graph = ops::parse_program(text, "<text>");
+  std::vector<plan::Plan> plans;
+  std::set<std::string> sources;
+  for (std::int64_t n = 1; n <= 8192; ++n) {
+    const auto admits = [&](const plan::Plan& plan) {
+      const std::vector<std::int64_t> symbols(plan.symbols.size(), n);
+      return std::ranges::all_of(plan.guards, [&](const plan::Guard& guard) {
+        const std::int64_t value = guard.value.evaluate(symbols);
+        return guard.min <= value && value <= guard.max;
+      });
+    };
+    if (std::ranges::any_of(plans, admits)) {
+      continue;
+    }
+    const codegen::Program program = detail::lower_dense(graph, {{"N", n}}, target);
+    REQUIRE(admits(program.plan));
+    plans.push_back(program.plan);
+    REQUIRE(plans.size() <= 32);
+    for (const codegen::KernelSource& kernel : program.kernels) {
+      sources.insert(kernel.text);
+    }
+  }
+  return sources.size();
+}
+
+void check_sweeps(const std::string& parameters, std::size_t most_binaries) {
+  for (const std::string target : kTargets) {
+    for (const std::string body :
+         {"softmax(x)", "rms_norm(x, w)", "layer_norm(x, w, w)", "gelu(x + w)", "sum(x, axis=-1)",
+          "argmax(x, axis=-1)", "sum(x, axis=0)", "sum(x)", "cumsum(x, axis=-1)", "x.T"}) {
+      INFO(body, " of ", parameters, " on ", target);
+      CHECK(binaries_for_sweep("def f(" + parameters + "): return " + body, parse_target(target)) <=
+            most_binaries);
+    }
+  }
+}
+
+std::string source_of(const std::string& text, const std::string& target) {
+  const ir::Graph graph = ops::parse_program(text, "<text>");
+  return detail::lower_dense(graph, {}, parse_target(target)).kernels.at(0).text;
+}
+
+// Sets the C and the C++ locale to German, which few machines have ready made.
+class DecimalComma {
+ public:
+  DecimalComma() {
+    const ProcessResult made = run_process(std::vector<std::string>{
+        find_program("localedef").value(), "-i", "de_DE", "-f", "ISO-8859-1", folder_ / "de_DE"});
+    REQUIRE_MESSAGE(made.succeeded, made.output);
+    std::locale::global(std::locale("de_DE"));
+    REQUIRE(*std::localeconv()->decimal_point == ',');
+  }
+  DecimalComma(const DecimalComma&) = delete;
+  DecimalComma& operator=(const DecimalComma&) = delete;
+  ~DecimalComma() { std::locale::global(std::locale::classic()); }
+
+ private:
+  TemporaryFolder folder_;
+  ScopedVariable path_{"LOCPATH", folder_.path()};
+};
+
+}  // namespace
+
+TEST_CASE("a swept row count needs at most 4 binaries") {
+  check_sweeps("x: bf16[N, 4096], w: bf16[4096]", 4);
+  check_sweeps("x: f32[N, 768], w: f32[768]", 4);
+  check_sweeps("x: f32[N, 50257], w: f32[50257]", 4);
+}
+
+TEST_CASE("a swept row width needs at most 12 binaries") {
+  check_sweeps("x: bf16[4096, N], w: bf16[N]", 12);
+  check_sweeps("x: f32[4096, N], w: f32[N]", 12);
+  check_sweeps("x: f32[8, N], w: f32[N]", 12);
+}
+
+TEST_CASE("temporaries that are never live together share memory") {
+  std::string text = "def f(x: f32[N, 64]):\n";
+  for (int step = 0; step < 20; ++step) {
+    text += "    x = exp(x)\n";
+  }
+  const ir::Graph graph = ops::parse_program(text + "    return x", "<text>");
+  for (const std::string target : kTargets) {
+    const plan::Plan plan =
+        detail::lower_dense(graph, {{"N", 100}}, parse_target(target), {.fuse = false}).plan;
+    CHECK(plan.launches.size() == 20);
+    CHECK(plan.workspace_bytes.evaluate(std::array<std::int64_t, 1>{100}) == 2 * 100 * 64 * 4);
+  }
+}
+
+TEST_CASE("source depends on neither the locale nor the user's names, and includes nothing") {
+  const std::string plain =
+      "def f(a: f16[A, 4096], b: bf16[A, 4096], c: f64):\n"
+      "    return a * 0.333 - 1.5e-7, b / 2.5 + c * 1234.5";
+  const std::string renamed =
+      "def __global__(threadIdx: f16[float, 4096], int: bf16[float, 4096], define: f64):\n"
+      "    return threadIdx * 0.333 - 1.5e-7, int / 2.5 + define * 1234.5";
+  std::vector<std::string> expected;
+  for (const std::string target : kTargets) {
+    expected.push_back(source_of(plain, target));
+    CHECK(expected.back().find("#include") == std::string::npos);
+    CHECK(source_of(renamed, target) == expected.back());
+  }
+  const DecimalComma locale;
+  for (std::size_t i = 0; i < kTargets.size(); ++i) {
+    CHECK(source_of(plain, kTargets[i]) == expected[i]);
+  }
+}
+
+}  // namespace kiln::test
