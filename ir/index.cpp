@@ -71,11 +71,14 @@ Index Index::symbol(std::string name, Range range) {
 Index Index::variable(const Index& extent) {
   static std::atomic<std::uint64_t> next_serial = 1;
   const std::uint64_t serial = next_serial.fetch_add(1, std::memory_order_relaxed);
-  const Range last = extent.range() + Range{-1, -1};
+  // An extent such as min(N, 1) gets a true variable, or nothing could be seen to run along its
+  // axis.
+  const std::int64_t last =
+      std::max<std::int64_t>((extent.range() + Range{-1, -1}).max, extent.constant() ? 0 : 1);
   return of(std::make_shared<Atom>(Atom{.kind = Atom::Kind::variable,
                                         .serial = serial,
                                         .left = extent,
-                                        .range = {0, std::max<std::int64_t>(last.max, 0)},
+                                        .range = {0, last},
                                         .uniform = false,
                                         .hash = hash_combine(0, serial)}));
 }

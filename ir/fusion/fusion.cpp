@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/error.hpp"
 #include "ir/fusion/group_graph.hpp"
 #include "ir/fusion/legality.hpp"
 #include "ir/fusion/profit.hpp"
@@ -42,6 +43,7 @@ bool takes_more_writes(const Group& group) {
 }
 
 void adopt(Group& group, const Node& anchor, AnchorFit fit) {
+  ensure(fit.refusal.empty(), "a reduction or scan was put in a kernel that it does not fit");
   group.kind = anchor.is<Scan>() ? Group::Kind::scan : Group::Kind::reduce;
   group.rows = std::move(fit.rows);
   group.columns = std::move(fit.columns);

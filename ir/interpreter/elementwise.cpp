@@ -174,7 +174,12 @@ class Mapper {
       case fmod:
         return binary([](Number a, Number b) { return std::fmod(a, b); });
       case power:
-        return binary([](Wide a, Wide b) { return static_cast<Number>(std::pow(a, b)); });
+        // The C library's long double pow(-inf, -2^63) is wrong.
+        return binary([](Wide a, Wide b) {
+          return static_cast<Number>(std::isinf(a)
+                                         ? std::pow(static_cast<double>(a), static_cast<double>(b))
+                                         : std::pow(a, b));
+        });
       case arctan2:
         return binary([](Wide a, Wide b) { return static_cast<Number>(std::atan2(a, b)); });
       case fma:

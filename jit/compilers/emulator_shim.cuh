@@ -155,11 +155,22 @@ KILN_EMULATOR_UNARY(sin) KILN_EMULATOR_UNARY(cos) KILN_EMULATOR_UNARY(tan)
 KILN_EMULATOR_UNARY(asin) KILN_EMULATOR_UNARY(acos) KILN_EMULATOR_UNARY(atan)
 KILN_EMULATOR_UNARY(sinh) KILN_EMULATOR_UNARY(cosh) KILN_EMULATOR_UNARY(tanh)
 KILN_EMULATOR_UNARY(asinh) KILN_EMULATOR_UNARY(acosh) KILN_EMULATOR_UNARY(atanh)
-KILN_EMULATOR_BINARY(pow) KILN_EMULATOR_BINARY(fmod) KILN_EMULATOR_BINARY(atan2)
+KILN_EMULATOR_BINARY(fmod) KILN_EMULATOR_BINARY(atan2)
     // clang-format on
 
     extern "C" float fmaf(float, float, float);
 extern "C" double fma(double, double, double);
+
+// On a GPU, pow(x, 0) and pow(1, y) are 1 for a signalling NaN too. In the C library they are not.
+extern "C" double host_pow(double, double) __asm__("pow");
+
+static inline double pow(double x, double y) {
+  return x == 1 || y == 0 ? 1 : host_pow(x, y);
+}
+
+static inline float powf(float x, float y) {
+  return pow(x, y);
+}
 
 static inline float rsqrtf(float x) {
   return 1 / sqrt(x);

@@ -81,6 +81,13 @@ TEST_CASE("reductions of fixed shapes and other dtypes") {
   Reductions("u32[33, 65]", "None").check({}, Arrangement::column_major);
 }
 
+TEST_CASE("reductions beside an axis whose size is 0 or 1") {
+  Program program("x: f32[5, 7, N]", "sum(x[:, :, :1], axis=0), cumsum(x[:, :, :1], axis=1)");
+  for (const std::int64_t size : {0, 1, 3}) {
+    program.check_random({{"N", size}}, Values::whole);
+  }
+}
+
 TEST_CASE("sums and argmax across the lanes of a wave") {
   const Program program("x: f32[N]", "sum(x), argmax(x)");
   for (const auto& [count, total] : {std::pair{32, 528}, {33, 561}, {64, 2080}, {65, 2145}}) {

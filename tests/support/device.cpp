@@ -97,7 +97,10 @@ GuardedTensor::Image GuardedTensor::lay_out(const HostArray& array, Arrangement 
     (strides[axis] < 0 ? before : after) +=
         std::abs(strides[axis]) * std::max<std::int64_t>(array.shape[axis] - 1, 0);
   }
-  before += array.dtype == i4 ? before % 2 : 0;  // A view starts on a byte.
+  if (array.dtype == i4) {  // The view starts on a byte, and the buffer ends on one.
+    before += before % 2;
+    after += after % 2;
+  }
   HostArray buffer = poison(array.dtype, {before + after});
   ir::write_strided(buffer, array, strides, before);
   return {std::move(buffer), array.shape, strides, before};
