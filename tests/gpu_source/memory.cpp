@@ -58,8 +58,9 @@ void check_row_sums(const char* device_name, DType dtype) {
     total[0] = -5;
     kernel.launch(grid(kRows, kThreads), in.data(), sums.data(), total.data(), width);
     INFO(std::string(device_name), ", width ", width);
-    for (int row = 0; row < kRows; ++row) {
-      CHECK(sums[row] == static_cast<T>(width * (width + 1) / 2 + row * width * width));
+    for (std::ptrdiff_t row = 0; row < kRows; ++row) {
+      CHECK(sums[row] ==
+            std::accumulate(in.data() + row * width, in.data() + (row + 1) * width, T{0}));
     }
     CHECK(total[0] == std::accumulate(in.begin(), in.end(), T{-5}));
   }

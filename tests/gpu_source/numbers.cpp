@@ -71,24 +71,23 @@ void check_integers(DType dtype, const Reference<Exact>& reference, const std::v
 template <class T>
 void check_integers(DType dtype) {
   using E = Exact;
-  check_integers<T>(dtype,
-                    {{ElementOp::negative, [](E a, E) { return -a; }},
-                     {ElementOp::abs, [](E a, E) { return a < 0 ? -a : a; }},
-                     {ElementOp::invert, [](E a, E) { return ~a; }},
-                     {ElementOp::add, [](E a, E b) { return a + b; }},
-                     {ElementOp::subtract, [](E a, E b) { return a - b; }},
-                     {ElementOp::multiply,
-                      [](E a, E b) -> E {
-                        return static_cast<std::uint64_t>(a) * static_cast<std::uint64_t>(b);
-                      }},
-                     {ElementOp::maximum, [](E a, E b) { return std::max(a, b); }},
-                     {ElementOp::minimum, [](E a, E b) { return std::min(a, b); }},
-                     {ElementOp::bit_and, [](E a, E b) { return a & b; }},
-                     {ElementOp::bit_or, [](E a, E b) { return a | b; }},
-                     {ElementOp::bit_xor, [](E a, E b) { return a ^ b; }},
-                     {ElementOp::not_equal, [](E a, E b) -> E { return a != b; }},
-                     {ElementOp::less, [](E a, E b) -> E { return a < b; }}},
-                    {});
+  check_integers<T>(
+      dtype,
+      {{ElementOp::negative, [](E a, E) { return -a; }},
+       {ElementOp::abs, [](E a, E) { return a < 0 ? -a : a; }},
+       {ElementOp::invert, [](E a, E) { return ~a; }},
+       {ElementOp::add, [](E a, E b) { return a + b; }},
+       {ElementOp::subtract, [](E a, E b) { return a - b; }},
+       {ElementOp::multiply,
+        [](E a, E b) { return E{static_cast<std::int64_t>(a)} * static_cast<std::int64_t>(b); }},
+       {ElementOp::maximum, [](E a, E b) { return std::max(a, b); }},
+       {ElementOp::minimum, [](E a, E b) { return std::min(a, b); }},
+       {ElementOp::bit_and, [](E a, E b) { return a & b; }},
+       {ElementOp::bit_or, [](E a, E b) { return a | b; }},
+       {ElementOp::bit_xor, [](E a, E b) { return a ^ b; }},
+       {ElementOp::not_equal, [](E a, E b) -> E { return a != b; }},
+       {ElementOp::less, [](E a, E b) -> E { return a < b; }}},
+      {});
   check_integers<T>(dtype,
                     {{ElementOp::divide, [](E a, E b) { return a / b; }},
                      {ElementOp::fmod, [](E a, E b) { return a % b; }},
