@@ -20,6 +20,7 @@ if(KILN_CPU)
   conformance_test(cpu 100)
 endif()
 conformance_test(cuda:0 200)
+conformance_test(hip:0 200)
 
 # The emulator would take minutes over the large cases.
 foreach(target sm_80 gfx90a gfx1100)

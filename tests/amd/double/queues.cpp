@@ -82,7 +82,7 @@ void run_kernel(Queue& queue, const Work& work, Lock& lock) {
     require(queue.on_error != nullptr, "nobody handled a queue error");
     queue.on_error(HSA_STATUS_ERROR_EXCEPTION, &queue.descriptor, queue.error_data);
   } else {
-    run_emulated(processor_of({queue.agent}), *work.kernel->emulated, work.shape, work.arguments);
+    run_emulated(work);
   }
   lock.lock();
   require(std::equal(work.arguments.begin(), work.arguments.end(), work.kernarg),

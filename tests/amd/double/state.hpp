@@ -8,8 +8,6 @@
 // with a queue error, a memory fault or a failed copy.
 #pragma once
 
-#define HSA_EXPORT 1
-
 #include <fmt/core.h>
 #include <hsa/hsa.h>
 #include <hsa/hsa_ext_amd.h>
@@ -28,7 +26,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/device.hpp"
+#include "runtime/emu/module.hpp"
 #include "runtime/hsa/code_object.hpp"
 
 namespace hsa_double {
@@ -90,7 +88,7 @@ struct LoadedKernel {
   kiln::runtime::hsa::KernelMetadata metadata;
   std::uint64_t agent = 0;
   std::string_view code;
-  std::shared_ptr<kiln::runtime::Kernel> emulated;
+  std::shared_ptr<const kiln::runtime::emu::Module> emulated;
 };
 
 /// Objects by handle. A handle is never used twice, so a stale one is always caught.

@@ -1,0 +1,11 @@
+# The double has the real library's name, in a folder of its own so that nothing finds it by chance.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(hsa_double SHARED ${sources})
+target_link_libraries(hsa_double PRIVATE kiln_jit)
+target_link_options(hsa_double PRIVATE LINKER:--no-undefined
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(hsa_double PROPERTIES
+  OUTPUT_NAME hsa-runtime64
+  SOVERSION 1
+  CXX_VISIBILITY_PRESET default
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
