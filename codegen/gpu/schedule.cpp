@@ -19,7 +19,7 @@ void schedule_for_gpu(ProgramBuilder& program, Body body) {
     case ir::Group::Kind::scan:
       return gpu::schedule_scan(program, std::move(body));
     case ir::Group::Kind::sort:
-      return schedule_sort(program, std::move(body));
+      return schedule_sort(program, body);
     default:
       if (!gpu::try_schedule_transpose(program, body)) {
         gpu::schedule_map(program, std::move(body));

@@ -6,6 +6,6 @@
 namespace kiln::codegen {
 
 /// Adds the launches that compute a body of kind `sort`, on a GPU or the CPU.
-void schedule_sort(ProgramBuilder& program, Body body);
+void schedule_sort(ProgramBuilder& program, const Body& body);
 
 }  // namespace kiln::codegen
