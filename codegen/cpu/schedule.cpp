@@ -133,7 +133,7 @@ class NestSchedule {
 
 void schedule_for_cpu(ProgramBuilder& program, Body body) {
   if (body.kind == ir::Group::Kind::sort) {
-    return schedule_sort(program, std::move(body));
+    return schedule_sort(program, body);
   }
   if (body.stores[0].accumulates) {
     cpu::add_in_order(body);

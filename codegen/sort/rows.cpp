@@ -70,9 +70,15 @@ Source keys_of(const Body& body) {
 Sink results_of(const Body& body) {
   const auto write = [](const Entries& entries, const Place& place, const Entry& entry) {
     KernelWriter& writer = entries.writer();
-    Point point = point_at(writer, place, columns_of(entries, place));
+    Builder& builder = writer.builder();
+    const Point point = point_at(writer, place, columns_of(entries, place));
     for (const Store& store : writer.body().stores) {
-      writer.store(store.tensor, point.locate(store.offset), entries.position(entry), place.mask);
+      const Index offset = point.locate(store.offset);
+      // In a row of one, no lane but the first is there.
+      const auto used = [&](Value value) {
+        return value && writer.indices().lanes_of(offset) == 1 ? builder.lane(value, 0) : value;
+      };
+      writer.store(store.tensor, offset, used(entries.position(entry)), used(place.mask));
     }
   };
   return {.write = write, .across_rows = runs_across_rows(body, body.stores[0].offset)};

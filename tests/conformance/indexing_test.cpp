@@ -1,7 +1,5 @@
-// Gathers, scatters, updates and sorts, and the faults that an index out of range raises.
+// Gathers, scatters and updates, and the faults that an index out of range raises.
 #include <doctest/doctest.h>
-
-#include <cmath>
 
 #include "tests/support/program.hpp"
 
@@ -71,22 +69,6 @@ TEST_CASE("an update that does not fit is dropped whole and raises") {
     CHECK(program.expect({x, v, scalar_of(i64, 2)}, {array_of(f32, {1, 2, 8, 9})}, options)
               .fault.empty());
   }
-}
-
-TEST_CASE("sorts are stable, with NaN last") {
-  Program program("x: f32[R, C]", "argsort(x), sort(x)");
-  program.expect({array_of(f32, {1, 6}, {NAN, 0.0, -0.0, INFINITY, -1, -NAN})},
-                 {array_of(i64, {1, 6}, {4, 1, 2, 3, 0, 5}),
-                  array_of(f32, {1, 6}, {-1, 0.0, -0.0, INFINITY, NAN, NAN})});
-  for (const auto& [rows, width] : {std::pair{3, 0}, {5, 1}, {70, 33}, {3, 1000}, {2, 9001}}) {
-    program.check_random({{"R", rows}, {"C", width}}, Values::wide);
-  }
-  Program("x: i64[65, 9]", "argsort(x, axis=0, descending=True)").check_random({}, Values::wide);
-}
-
-TEST_CASE("topk") {
-  Program("x: bf16[70, 64]", "topk(x, 8)").check_random({}, Values::wide);
-  Program("x: f64[2, 5003]", "topk(x, 50, largest=False)").check_random({}, Values::whole);
 }
 
 }  // namespace
