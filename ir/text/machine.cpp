@@ -165,6 +165,9 @@ Value Machine::load(std::string_view name, const Scope& scope) const {
   if (name == "np" || name == "numpy" || name == "torch" || name == "F" || name == "math") {
     fail(ErrorKind::syntax, "unknown name '{0}'; write exp(x), not {0}.exp(x)", name);
   }
+  if (name == "newaxis") {
+    fail(ErrorKind::syntax, "unknown name 'newaxis'; write None");
+  }
   fail(ErrorKind::syntax, "unknown name '{}'{}", name,
        suggestion_among(name, scope, constants_, predefined()));
 }
@@ -224,6 +227,9 @@ void Machine::unknown_function(std::string_view name) const {
     fail(ErrorKind::syntax,
          "'{0}' can't be called here: a function calls only those defined above it, as {0}(...)",
          name);
+  }
+  if (parse_dtype(name)) {
+    fail(ErrorKind::syntax, "a dtype can't be called; write astype(x, {})", name);
   }
   fail(ErrorKind::syntax, "unknown function '{}'{}", name,
        suggestion_among(name, operations_, module_.functions));

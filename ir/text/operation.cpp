@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "ir/text/suggestion.hpp"
 
 namespace kiln::ir::text {
 namespace {
@@ -69,7 +70,10 @@ std::vector<std::optional<Value>> match_parameters(std::string_view callee,
       return candidate.name == named.keyword || candidate.alias == named.keyword;
     });
     if (parameter == parameters.end()) {
-      refuse(fmt::format("has no parameter '{}'", named.keyword));
+      std::vector<std::string_view> names;
+      std::ranges::transform(parameters, std::back_inserter(names), &Parameter::name);
+      refuse(
+          fmt::format("has no parameter '{}'{}", named.keyword, suggestion(named.keyword, names)));
     }
     if (std::exchange(values[parameter - parameters.begin()], std::move(named.value))) {
       refuse(fmt::format("was given '{}' twice", named.keyword));
@@ -166,12 +170,21 @@ Arguments::Arguments(const Operation& operation, std::span<Passed> passed)
       parameters_(parse_parameters(operation.parameters)),
       values_(match_parameters(operation_, parameters_, passed)) {}
 
-Argument Arguments::operator[](std::string_view parameter) const {
-  static const Value none;
+const std::optional<Value>& Arguments::find(std::string_view parameter) const {
   const auto found = std::ranges::find(parameters_, parameter, &Parameter::name);
   ensure(found != parameters_.end(), "an operation asks for a parameter that it does not declare");
-  const std::optional<Value>& value = values_[found - parameters_.begin()];
+  return values_[found - parameters_.begin()];
+}
+
+Argument Arguments::operator[](std::string_view parameter) const {
+  static const Value none;
+  const std::optional<Value>& value = find(parameter);
   return {operation_, parameter, value ? *value : none};
+}
+
+bool Arguments::is_none(std::string_view parameter) const {
+  const std::optional<Value>& value = find(parameter);
+  return value && value->is<None>();
 }
 
 }  // namespace kiln::ir::text

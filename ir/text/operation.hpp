@@ -103,7 +103,12 @@ class Arguments {
   /// None if it was left out.
   Argument operator[](std::string_view parameter) const;
 
+  /// Whether it was passed as None, where that means something else than leaving it out.
+  bool is_none(std::string_view parameter) const;
+
  private:
+  const std::optional<Value>& find(std::string_view parameter) const;
+
   std::string_view operation_;
   std::vector<Parameter> parameters_;
   std::vector<std::optional<Value>> values_;

@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t kLongestName = 40;
 
 // What NumPy and PyTorch call things that have another name here.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 24> kOtherNames = {{
+constexpr auto kOtherNames = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"float", "f32"},
     {"double", "f64"},
     {"half", "f16"},
@@ -26,7 +26,9 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 24> kOtherNa
     {"int32", "i32"},
     {"int64", "i64"},
     {"uint8", "u8"},
+    {"uint16", "u16"},
     {"uint32", "u32"},
+    {"uint64", "u64"},
     {"cat", "concatenate"},
     {"concat", "concatenate"},
     {"clamp", "clip"},
@@ -37,7 +39,19 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 24> kOtherNa
     {"cast", "astype"},
     {"gather", "take_along_axis"},
     {"unsqueeze", "expand_dims"},
-}};
+    {"chunk", "split"},
+    {"ravel", "flatten"},
+    {"expand", "broadcast_to"},
+    {"remainder", "mod"},
+    {"amax", "max"},
+    {"amin", "min"},
+    {"asin", "arcsin"},
+    {"acos", "arccos"},
+    {"atan", "arctan"},
+    {"atan2", "arctan2"},
+    {"dim", "axis"},
+    {"dims", "axis"},
+});
 
 // The insertions, deletions, changes and swaps of neighbours that turn `a` into `b`.
 std::size_t edit_distance(std::string_view a, std::string_view b) {

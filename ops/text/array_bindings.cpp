@@ -1,6 +1,10 @@
+#include <algorithm>
 #include <array>
+#include <utility>
 
+#include "ir/text/limits.hpp"
 #include "ops/call.hpp"
+#include "ops/nodes.hpp"
 #include "ops/shapes.hpp"
 #include "ops/text/bindings.hpp"
 #include "ops/text/conversions.hpp"
@@ -35,13 +39,13 @@ Operation tensor(std::string_view name, std::string_view parameters, Build build
 }
 
 Operation total(std::string_view name, decltype(&sum) function) {
-  return tensor(name, "x axis? dtype? keepdims?", [function](In in) {
+  return tensor(name, "x|a axis? dtype? keepdims?", [function](In in) {
     return function(x_of(in), axes_of(in["axis"]), {dtype_of(in), keeps_dims(in)});
   });
 }
 
 Operation selection(std::string_view name, decltype(&argmax) function) {
-  return tensor(name, "x axis? keepdims?", [function](In in) {
+  return tensor(name, "x|a axis? keepdims?", [function](In in) {
     return function(x_of(in), axes_of(in["axis"]), {keeps_dims(in)});
   });
 }
@@ -49,8 +53,12 @@ Operation selection(std::string_view name, decltype(&argmax) function) {
 // Of two numbers these are Python's `min` and `max`, as in `min(N, 4)`. Of a tensor, NumPy's.
 Operation extreme(std::string_view name, decltype(&argmax) of_tensor, decltype(&maximum) of_two) {
   Operation operation = selection(name, of_tensor);
-  operation.run = [reduce = operation.run, of_two](In in) {
+  operation.run = [reduce = operation.run, name, of_two](In in) {
     const bool is_pair = in["axis"].given() && Access::number(x_of(in)) != nullptr;
+    if (!is_pair && in["axis"].value().is<ir::text::Array>()) {
+      fail(ErrorKind::argument, "{0}: the second argument is an axis; of two tensors, use {0}imum",
+           name);
+    }
     return is_pair && !in["keepdims"].given() ? to_value(of_two(x_of(in), operand_of(in["axis"])))
                                               : reduce(in);
   };
@@ -58,14 +66,14 @@ Operation extreme(std::string_view name, decltype(&argmax) of_tensor, decltype(&
 }
 
 Operation spread(std::string_view name, decltype(&var) function) {
-  return tensor(name, "x axis? ddof|correction? keepdims?", [function](In in) {
+  return tensor(name, "x|a axis? dtype? ddof|correction? keepdims?", [function](In in) {
     const double ddof = in["ddof"].maybe(&Argument::real).value_or(0);
-    return function(x_of(in), axes_of(in["axis"]), {ddof, keeps_dims(in)});
+    return function(converted(in["x"], in["dtype"]), axes_of(in["axis"]), {ddof, keeps_dims(in)});
   });
 }
 
 Operation scan(std::string_view name, decltype(&cumsum) function) {
-  return tensor(name, "x axis? dtype?",
+  return tensor(name, "x|a axis? dtype?",
                 [function](In in) { return function(x_of(in), axis_of(in), dtype_of(in)); });
 }
 
@@ -74,21 +82,37 @@ Operation over_axes(std::string_view name, std::string_view parameters, decltype
                 [function](In in) { return function(x_of(in), axes_of(in["axis"])); });
 }
 
-Operation to_shape(std::string_view name, decltype(&reshape) function) {
-  return tensor(name, "x shape|newshape...",
+Operation to_shape(std::string_view name, std::string_view parameters,
+                   decltype(&reshape) function) {
+  return tensor(name, parameters,
                 [function](In in) { return function(x_of(in), dims_of(in["shape"])); });
 }
 
-Operation join(std::string_view name, decltype(&stack) function) {
-  return tensor(name, "arrays axis?", [function](In in) {
-    return function(arrays_of(in["arrays"]), axis_of(in).value_or(0), {});
+Expr run_concatenate(In in) {
+  std::vector<Expr> arrays = arrays_of(in["arrays"]);
+  if (in.is_none("axis")) {
+    std::ranges::transform(arrays, arrays.begin(), flattened);
+  }
+  return concatenate(arrays, axis_of(in).value_or(0), {});
+}
+
+// The default is the last axis, and None flattens.
+Operand x_along_axis(In in) {
+  return in.is_none("axis") ? Operand(flattened(x_of(in)), Operand::Location()) : x_of(in);
+}
+
+// A stable sort serves for every `kind`.
+Operation ordering(std::string_view name, decltype(&sort) function) {
+  return tensor(name, "x|a axis? descending? kind? stable?", [function](In in) {
+    const bool descending = in["descending"].maybe(&Argument::flag).value_or(false);
+    return function(x_along_axis(in), {axis_of(in).value_or(-1), descending});
   });
 }
 
-Operation ordering(std::string_view name, decltype(&sort) function) {
-  return tensor(name, "x axis? descending?", [function](In in) {
-    const bool descending = in["descending"].maybe(&Argument::flag).value_or(false);
-    return function(x_of(in), {axis_of(in).value_or(-1), descending});
+Operation filled_like(std::string_view name, int value) {
+  return tensor(name, "x|a dtype?", [value](In in) {
+    const Operand x = x_of(in);
+    return full(x.shape(), {value, Operand::Location()}, dtype_of(in).value_or(x.dtype()));
   });
 }
 
@@ -138,6 +162,37 @@ Expr run_update_slice(In in) {
   return update_slice(x_of(in), operand_of(in["v"]), start);
 }
 
+// Into equal sections, or at a list of positions.
+Value run_split(In in) {
+  const Operand x = x_of(in);
+  const Call call("split", x);
+  const int axis = resolve_axis(axis_of(in).value_or(0), x.rank());
+  const Argument how = in["indices_or_sections"];
+  std::vector<Value> parts;
+  if (how.value().as_collection() != nullptr) {
+    std::optional<Dim> start;
+    for (const Dim& stop : how.each(dim_of)) {
+      parts.push_back(to_value(slice(x, axis, {std::exchange(start, stop), stop})));
+    }
+    parts.push_back(to_value(slice(x, axis, {start})));
+    return ir::text::tuple_of(std::move(parts));
+  }
+  const std::int64_t count = how.integer();
+  if (count < 1 || count > ir::text::kMaxItems) {
+    how.refuse(fmt::format("from 1 to {}", ir::text::kMaxItems));
+  }
+  const ir::Index& whole = shape_of(x)[axis];
+  const ir::Index each = ir::floor_div(whole, count);
+  if (!may_match(whole, each * count)) {
+    reject(ErrorKind::shape, "a size of {} does not make {} equal parts", whole.to_string(), count);
+  }
+  const Expr exact = matched(x, resized(shape_of(x), axis, each * count));
+  for (std::int64_t part = 0; part < count; ++part) {
+    parts.push_back(to_value(sliced(exact, axis, each * part, each)));
+  }
+  return ir::text::tuple_of(std::move(parts));
+}
+
 Value run_topk(In in) {
   const bool largest = in["largest"].maybe(&Argument::flag).value_or(true);
   const TopK top = topk(x_of(in), dim_of(in["k"]), {axis_of(in).value_or(-1), largest});
@@ -145,12 +200,12 @@ Value run_topk(In in) {
 }
 
 Expr run_arange(In in) {
-  const Operand first = operand_of(in["start"]);
   const Operand step = in["step"].maybe(operand_of).value_or(1);
-  if (in["stop"].given()) {
-    return arange(first, operand_of(in["stop"]), step, dtype_of(in));
+  if (in["start"].given() && in["stop"].given()) {
+    return arange(operand_of(in["start"]), operand_of(in["stop"]), step, dtype_of(in));
   }
-  return arange(Operand(0, Operand::Location()), first, step, dtype_of(in));
+  const Operand stop = operand_of(in[in["start"].given() ? "start" : "stop"]);
+  return arange(Operand(0, Operand::Location()), stop, step, dtype_of(in));
 }
 
 // A list is cast item by item, so that a literal is rounded only once.
@@ -192,26 +247,29 @@ Bindings array_bindings() {
       scan("cumsum", cumsum),
       scan("cumprod", cumprod),
 
-      to_shape("reshape", reshape),
-      to_shape("broadcast_to", broadcast_to),
-      over_axes("transpose", "x axis|axes...?", transpose),
-      over_axes("squeeze", "x axis?", squeeze),
-      over_axes("expand_dims", "x axis", expand_dims),
-      over_axes("flip", "x axis?", flip),
-      tensor("swapaxes", "x axis1 axis2",
+      to_shape("reshape", "x|a shape|newshape...", reshape),
+      to_shape("broadcast_to", "x|array shape...", broadcast_to),
+      over_axes("transpose", "x|a axis|axes...?", transpose),
+      over_axes("squeeze", "x|a axis?", squeeze),
+      over_axes("expand_dims", "x|a axis", expand_dims),
+      over_axes("flip", "x|m axis?", flip),
+      tensor("swapaxes", "x|a axis1 axis2",
              [](In in) { return swapaxes(x_of(in), in["axis1"].axis(), in["axis2"].axis()); }),
-      join("concatenate", concatenate),
-      join("stack", stack),
-      tensor("pad", "x pad_width mode? constant_values?", run_pad),
+      tensor("flatten", "x", [](In in) { return flattened(x_of(in)); }),
+      {"split", "x|ary indices_or_sections axis?", run_split},
+      tensor("concatenate", "arrays axis?", run_concatenate),
+      tensor("stack", "arrays axis?",
+             [](In in) { return stack(arrays_of(in["arrays"]), axis_of(in).value_or(0), {}); }),
+      tensor("pad", "x|array pad_width mode? constant_values?", run_pad),
 
-      tensor("take", "x indices axis?",
+      tensor("take", "x|a indices axis?",
              [](In in) { return take(x_of(in), operand_of(in["indices"]), axis_of(in)); }),
-      tensor("take_along_axis", "x indices axis?",
+      tensor("take_along_axis", "x|arr indices axis?",
              [](In in) {
-               return take_along_axis(x_of(in), operand_of(in["indices"]),
+               return take_along_axis(x_along_axis(in), operand_of(in["indices"]),
                                       axis_of(in).value_or(-1));
              }),
-      tensor("scatter_add", "x axis index|indices src|source",
+      tensor("scatter_add", "x|input axis index|indices src|source",
              [](In in) {
                return scatter_add(x_of(in), in["axis"].axis(), operand_of(in["index"]),
                                   operand_of(in["src"]));
@@ -219,12 +277,14 @@ Bindings array_bindings() {
       tensor("update_slice", "x v|update start", run_update_slice),
       ordering("sort", sort),
       ordering("argsort", argsort),
-      {"topk", "x k axis? largest?", run_topk},
+      {"topk", "x|input k axis? largest? sorted?", run_topk},
 
       tensor("array", "x dtype?", [](In in) { return array_of(in["x"], dtype_of(in)); }),
-      tensor("arange", "start stop? step? dtype?", run_arange),
+      tensor("arange", "start? stop? step? dtype?", run_arange),
       filled("zeros", zeros),
       filled("ones", ones),
+      filled_like("zeros_like", 0),
+      filled_like("ones_like", 1),
       tensor("full", "shape fill_value dtype?",
              [](In in) {
                return full(dims_of(in["shape"]), operand_of(in["fill_value"]), dtype_of(in));

@@ -47,6 +47,11 @@ Operand operand_of(const Argument& argument) {
   return {expr_of(argument), Operand::Location()};
 }
 
+Operand converted(const Argument& argument, const Argument& dtype) {
+  const Operand x = operand_of(argument);
+  return dtype.given() ? Operand(astype(x, dtype.dtype()), Operand::Location()) : x;
+}
+
 std::vector<Expr> arrays_of(const Argument& argument) {
   if (argument.value().as_collection() == nullptr) {
     argument.refuse("a list or tuple of tensors");

@@ -15,6 +15,8 @@ Value to_value(const Expr& x);
 
 /// A tensor, a number, or a list of those, which is stacked. It carries no C++ line.
 Operand operand_of(const Argument& argument);
+/// The same, cast to `dtype` if that is given.
+Operand converted(const Argument& argument, const Argument& dtype);
 std::vector<Expr> arrays_of(const Argument& argument);
 Dim dim_of(const Argument& argument);
 Dims dims_of(const Argument& argument);

@@ -1,3 +1,8 @@
+#include <cmath>
+
+#include "ops/call.hpp"
+#include "ops/number.hpp"
+#include "ops/promotion.hpp"
 #include "ops/text/bindings.hpp"
 #include "ops/text/conversions.hpp"
 
@@ -8,7 +13,7 @@ using ir::text::Operation;
 using In = const ir::text::Arguments&;
 
 Operation unary(std::string_view name, Expr (*function)(const Operand&)) {
-  return {name, "x", [function](In in) { return to_value(function(operand_of(in["x"]))); }};
+  return {name, "x|input", [function](In in) { return to_value(function(operand_of(in["x"]))); }};
 }
 
 Operation binary(std::string_view name, Expr (*function)(const Operand&, const Operand&)) {
@@ -21,6 +26,25 @@ Operation conversion(std::string_view name, Expr (*function)(const Operand&, DTy
   return {name, "x dtype", [function](In in) {
             return to_value(function(operand_of(in["x"]), in["dtype"].dtype()));
           }};
+}
+
+Operand truth(const Operand& x) {
+  return {astype(x, boolean), Operand::Location()};
+}
+
+// As NumPy does it: scale, round, and scale back.
+Value run_round(In in) {
+  const Operand x = operand_of(in["x"]);
+  const Call call("round", x);
+  const std::int64_t decimals = in["decimals"].maybe(&Argument::integer).value_or(0);
+  if (decimals == 0 || (decimals > 0 && !is_float(x.dtype()))) {
+    return to_value(round(x));
+  }
+  const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
+  const Expr wide =
+      is_number(x) ? Expr(x) : astype(x, is_float(x.dtype()) ? working_dtype(x.dtype()) : f64);
+  const Expr rounded = decimals > 0 ? round(wide * scale) / scale : round(wide / scale) * scale;
+  return to_value(is_number(x) && is_float(x.dtype()) ? rounded : astype(rounded, x.dtype()));
 }
 
 Value run_clip(In in) {
@@ -42,7 +66,8 @@ Bindings elementwise_bindings() {
       unary("reciprocal", reciprocal),
       unary("floor", floor),
       unary("ceil", ceil),
-      unary("round", round),
+      {"round", "x|a decimals?", run_round},
+      unary("square", [](const Operand& x) { return x * x; }),
       unary("sqrt", sqrt),
       unary("rsqrt", rsqrt),
       unary("exp", exp),
@@ -80,6 +105,10 @@ Bindings elementwise_bindings() {
       binary("bitwise_and", operator&),
       binary("bitwise_or", operator|),
       binary("bitwise_xor", operator^),
+      unary("logical_not", [](const Operand& x) { return ~truth(x); }),
+      binary("logical_and", [](const Operand& a, const Operand& b) { return truth(a) & truth(b); }),
+      binary("logical_or", [](const Operand& a, const Operand& b) { return truth(a) | truth(b); }),
+      binary("logical_xor", [](const Operand& a, const Operand& b) { return truth(a) ^ truth(b); }),
       binary("left_shift", operator<<),
       binary("right_shift", operator>>),
       binary("equal", operator==),
@@ -96,7 +125,7 @@ Bindings elementwise_bindings() {
       binary("minimum", minimum),
       conversion("astype", astype),
       conversion("bitcast", bitcast),
-      {"clip", "x min|a_min? max|a_max?", run_clip},
+      {"clip", "x|a min|a_min? max|a_max?", run_clip},
       {"where", "condition x y", run_where},
   };
 }

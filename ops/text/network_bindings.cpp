@@ -25,9 +25,9 @@ Value run_gelu(In in) {
 }
 
 Operation along_axis(std::string_view name, decltype(&softmax) function) {
-  return {name, "x axis?", [function](In in) {
-            return to_value(
-                function(operand_of(in["x"]), in["axis"].maybe(&Argument::axis).value_or(-1)));
+  return {name, "x|input axis? dtype?", [function](In in) {
+            return to_value(function(converted(in["x"], in["dtype"]),
+                                     in["axis"].maybe(&Argument::axis).value_or(-1)));
           }};
 }
 
@@ -85,16 +85,16 @@ Operation unsupported(std::string_view name, std::string_view parameters) {
 
 Bindings network_bindings() {
   return {
-      {"gelu", "x approximate?", run_gelu},
+      {"gelu", "x|input approximate?", run_gelu},
       along_axis("softmax", softmax),
       along_axis("log_softmax", log_softmax),
-      {"layer_norm", "x weight? bias? eps?", run_layer_norm},
-      {"rms_norm", "x weight? eps?", run_rms_norm},
-      {"batch_norm", "x running_mean? running_var? weight? bias? training? momentum? eps?",
+      {"layer_norm", "x|input weight? bias? eps?", run_layer_norm},
+      {"rms_norm", "x|input weight? eps?", run_rms_norm},
+      {"batch_norm", "x|input running_mean? running_var? weight? bias? training? momentum? eps?",
        run_batch_norm},
-      {"max_pool2d", "x kernel_size stride? padding? dilation? ceil_mode?", run_max_pool2d},
+      {"max_pool2d", "x|input kernel_size stride? padding? dilation? ceil_mode?", run_max_pool2d},
       {"avg_pool2d",
-       "x kernel_size stride? padding? ceil_mode? count_include_pad? divisor_override?",
+       "x|input kernel_size stride? padding? ceil_mode? count_include_pad? divisor_override?",
        run_avg_pool2d},
       {"embedding", "indices|input weight", run_embedding},
 
@@ -102,8 +102,8 @@ Bindings network_bindings() {
       unsupported("dot", "a b"),
       unsupported("outer", "a b"),
       unsupported("einsum", "subscripts operands..."),
-      unsupported("linear", "x weight bias?"),
-      unsupported("conv2d", "x weight bias? stride? padding? dilation? groups?"),
+      unsupported("linear", "x|input weight bias?"),
+      unsupported("conv2d", "x|input weight bias? stride? padding? dilation? groups?"),
       unsupported("attention", "q k v mask? scale? causal? kv_lengths? score_fn? mask_fn?"),
   };
 }

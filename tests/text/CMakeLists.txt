@@ -1,0 +1,1 @@
+kiln_test(text kiln_test_support)
