@@ -18,7 +18,7 @@ constexpr int kThreadsPerProcessor = 2048;
 // A thread has at least this many bytes in flight if it can, which is what hides memory's latency.
 constexpr int kBytesInFlight = 32;
 constexpr int kMaxPoints = 4;
-constexpr int kMaxReuse = 4;
+constexpr int kMaxReuse = 2;
 constexpr int kMaxUnrolledCost = 512;
 
 class MapSchedule {

@@ -28,6 +28,9 @@ constexpr int kClusterBlockThreads = 256;
 // A team is at least this wide if its row is, so that each of its loads takes a whole cache line.
 constexpr int kCoalescedTeam = 8;
 constexpr int kShortestRaggedRow = 128;
+// With no more vectors in a row than this, a thread takes one from each of several rows.
+constexpr int kFewVectors = 4;
+constexpr int kMostGuessedLanes = 4;
 
 constexpr int kWideColumnTile = 32;
 constexpr int kWideColumnVectors = 512;
@@ -35,7 +38,7 @@ constexpr int kLongestSerialColumn = 32;
 
 // Rows are split when there are fewer blocks than this a processor, into about the second number.
 constexpr int kFewBlocks = 4;
-constexpr int kSplitBlocks = 16;
+constexpr int kSplitBlocks = 8;
 constexpr int kFewestChunksToSplit = 4;
 
 int power_of_two_above(std::int64_t value) {
@@ -124,12 +127,24 @@ class LayoutChooser {
     if (is_even && start == 0) {
       layout_.lanes = lanes;
     } else if (body_.columns.size() > 1 || assumptions_.at_most(length_, kShortestRaggedRow - 1)) {
-      layout_.lanes = static_cast<int>(known_power_of_two(body_.columns.back().extent, lanes));
+      layout_.lanes = lanes_dividing(body_.columns.back().extent, lanes);
     } else {
       layout_.lanes = lanes;
       layout_.ragged = true;
       layout_.row_start = start;
     }
+  }
+
+  // For a named extent each answer is a binary, so only those that gain the most are tried.
+  int lanes_dividing(const Index& extent, int most) {
+    const auto known = static_cast<int>(known_power_of_two(extent, most));
+    for (int lanes = std::min(most, kMostGuessedLanes); lanes > known; lanes /= 2) {
+      if (!assumptions_.at_most(extent, kMostGuessedLanes * kFewVectors) &&
+          assumptions_.divisible(extent, lanes)) {
+        return lanes;
+      }
+    }
+    return known;
   }
 
   bool is_in_terms_of_rows(const Index& index) const {
@@ -148,7 +163,10 @@ class LayoutChooser {
     if (fits(target_.wave, usual)) {
       hold_in_sub_wave(vectors, usual);
     } else if (is_scan_) {
-      loop_in_block(fits(kBlockThreads / 2, usual) ? kBlockThreads / 4 : kBlockThreads, usual);
+      const int threads = fits(kBlockThreads / 2, usual)   ? kBlockThreads / 4
+                          : fits(2 * kBlockThreads, usual) ? kBlockThreads
+                                                           : kUsualMaxThreads;
+      loop_in_block(threads, usual);
     } else if (fits(is_fixed ? kUsualMaxThreads : kMaxThreads, usual)) {
       hold_in_blocks(vectors, usual, 1, kMaxThreads);
     } else if (revisits_rows_ && is_fixed && fits(kUsualMaxThreads, most)) {
@@ -168,23 +186,26 @@ class LayoutChooser {
   }
 
   void hold_in_sub_wave(const Index& vectors, int slots) {
+    const std::optional<std::int64_t> fixed = vectors.constant();
+    const bool are_few = !layout_.ragged && assumptions_.at_most(vectors, kFewVectors);
+    // A kernel for a named width has all its slots whatever the width, so it does best to fill
+    // them.
+    const int narrowest_with_slots = fixed || are_few ? kCoalescedTeam : 2;
     int team = layout_.ragged ? 2 * layout_.lanes : 1;
-    while (
-        team < target_.wave &&
-        !assumptions_.at_most(vectors, std::int64_t{team} * (team < kCoalescedTeam ? 1 : slots))) {
+    while (team < target_.wave &&
+           !assumptions_.at_most(vectors,
+                                 std::int64_t{team} * (team < narrowest_with_slots ? 1 : slots))) {
       team *= 2;
     }
+    const int needed =
+        fixed ? static_cast<int>(std::max<std::int64_t>(kiln::ceil_div(*fixed, team), 1)) : slots;
     layout_.held = true;
     layout_.threads = kSubWaveBlockThreads;
-    layout_.team = launch_value(team, target_.wave, vectors);
-    layout_.slots = slots;
-    if (vectors.constant()) {
-      layout_.slots =
-          static_cast<int>(std::max<std::int64_t>(kiln::ceil_div(vectors.offset(), team), 1));
-      const bool has_many_rows =
-          size_of(body_.rows).range().max > std::int64_t{target_.processors} * kMaxThreads;
-      layout_.rows_per_team = has_many_rows && !is_scan_ ? std::max(slots / layout_.slots, 1) : 1;
-    }
+    layout_.team = launch_value(team, are_few ? kFewVectors : target_.wave, vectors);
+    layout_.slots = are_few ? 1 : needed;
+    const bool has_many_rows =
+        size_of(body_.rows).range().max > std::int64_t{target_.processors} * kMaxThreads;
+    layout_.rows_per_team = has_many_rows && !is_scan_ ? std::max(slots / layout_.slots, 1) : 1;
   }
 
   void hold_in_blocks(const Index& vectors, int slots, int cluster, int max_threads) {
