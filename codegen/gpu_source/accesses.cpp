@@ -18,9 +18,13 @@ struct Piece {
   int bytes;
 };
 
+bool is_one_run(const Access& access) {
+  return access.offset.lanes.size() == 1 && (access.mask == nullptr || access.mask->uniform());
+}
+
 Piece piece_of(const Access& access) {
   const int element = dtype_bytes(access.type.dtype);
-  if (access.offset.lanes.size() > 1 || (access.mask != nullptr && !access.mask->uniform())) {
+  if (!is_one_run(access)) {
     return {1, element};
   }
   const int aligned = std::max(access.alignment & -access.alignment, element);
@@ -49,6 +53,14 @@ std::string load_call(Writer& writer, const Access& access, int lane, int bytes)
   return fmt::format("load_global_if<{}, {}>({}, {})", bytes, !access.buffer.written, mask, place);
 }
 
+std::string unaligned_load_call(Writer& writer, const Access& access, int lane, int bytes) {
+  writer.require(Section::masked_load);
+  writer.require(Section::unaligned_load);
+  return fmt::format("load_unaligned_if<{}, {}>({}, {})", bytes, !access.buffer.written,
+                     access.mask == nullptr ? "true" : access.mask->expression(lane),
+                     place_of(access, lane));
+}
+
 void print_masked(Writer& writer, const Access& access, int lane, std::string_view statement) {
   if (access.mask == nullptr) {
     writer.plain_line(statement);
@@ -60,10 +72,19 @@ void print_masked(Writer& writer, const Access& access, int lane, std::string_vi
 }  // namespace
 
 Lanes print_load(Writer& writer, const Access& access) {
-  const Piece piece = piece_of(access);
+  Piece piece = piece_of(access);
+  const int element = dtype_bytes(access.type.dtype);
+  const int widest = std::min(kWidestAccess, element * access.type.lanes);
+  // Pieces smaller than a register would each take a load and a register of their own.
+  const bool in_words = piece.bytes < kWordBytes && widest > kWordBytes && is_one_run(access) &&
+                        access.buffer.space != Buffer::Space::shared;
+  if (in_words) {
+    piece = {widest / element, widest};
+  }
+  const auto call = in_words ? unaligned_load_call : load_call;
   Lanes result;
   for (int lane = 0; lane < access.type.lanes; lane += piece.lanes) {
-    const std::string name = writer.define("Words", load_call(writer, access, lane, piece.bytes));
+    const std::string name = writer.define("Words", call(writer, access, lane, piece.bytes));
     const std::array words = {name + ".x", name + ".y", name + ".z", name + ".w"};
     const Lanes lanes = unpack(words, access.type.dtype, piece.lanes);
     result.insert(result.end(), lanes.begin(), lanes.end());

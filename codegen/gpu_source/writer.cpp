@@ -5,6 +5,7 @@
 namespace kiln::embedded {
 extern const std::string_view prelude_core;
 extern const std::string_view prelude_masked_load;
+extern const std::string_view prelude_unaligned_load;
 extern const std::string_view prelude_bf16;
 extern const std::string_view prelude_f16;
 extern const std::string_view prelude_extrema;
@@ -44,9 +45,10 @@ std::string Writer::define(std::string_view type, std::string_view expression) {
 std::string Writer::finish(std::string_view comment, std::string_view signature) const {
   // In the order of the enumeration.
   const std::array<std::string_view, kSectionCount> sections = {
-      embedded::prelude_masked_load, embedded::prelude_bf16,        embedded::prelude_f16,
-      embedded::prelude_extrema,     embedded::prelude_approximate, embedded::prelude_cluster,
-      embedded::prelude_fault};
+      embedded::prelude_masked_load, embedded::prelude_unaligned_load,
+      embedded::prelude_bf16,        embedded::prelude_f16,
+      embedded::prelude_extrema,     embedded::prelude_approximate,
+      embedded::prelude_cluster,     embedded::prelude_fault};
   std::string source = fmt::format("// {}\n\n{}\n", comment, embedded::prelude_core);
   for (std::size_t number = 0; number < kSectionCount; ++number) {
     if (sections_[number]) {

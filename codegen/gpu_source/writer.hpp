@@ -11,7 +11,16 @@
 namespace kiln::codegen::gpu {
 
 /// The files under prelude/ that a kernel gets only if it uses them.
-enum class Section : std::uint8_t { masked_load, bf16, f16, extrema, approximate, cluster, fault };
+enum class Section : std::uint8_t {
+  masked_load,
+  unaligned_load,
+  bf16,
+  f16,
+  extrema,
+  approximate,
+  cluster,
+  fault
+};
 
 /// Collects the statements of a kernel's body, and the parts of the prelude that they need.
 class Writer {
