@@ -394,7 +394,9 @@ class Fuser {
         Axes unknown;
         need(operand, add_axes(unknown, operand.shape), true);
       } else {
-        need(operand, position, false);
+        // The body never asks for data that an update covers, or for what a lone argmax is of.
+        need(operand, position,
+             node.is<Reduce>() ? node.dtype == i64 : node.is<UpdateSlice>() && number == 0);
       }
     }
   }

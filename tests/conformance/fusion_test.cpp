@@ -52,6 +52,12 @@ TEST_CASE("results that repeat, or are an argument or a constant, are each writt
   Program("x: i32[70], unused: f32[3]", "x, x + 1, x + 1, full((70,), 7), 2.5").check_random();
 }
 
+TEST_CASE("a reduction whose value turns out not to be read") {
+  Program("x: f32[40, 9], y: f32[9]", "update_slice(sum(x, axis=0), y, (0,))").check_random();
+  Program("x: f32[40, 9]", "argmax(sum(x, axis=0, keepdims=True), axis=0)").check_random();
+  Program("x: f32[40, 9]", "update_slice(cumsum(x, axis=0), x[:8], (2,))[3:6]").check_random();
+}
+
 TEST_CASE("an optimiser step in place") {
   Program adam(R"(
 def adam(p: f32[N], g: bf16[N], m: f32[N], v: f32[N], rate: f32):

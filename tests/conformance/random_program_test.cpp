@@ -1,5 +1,6 @@
 // KILN_FUZZ_COUNT programs are run, from seed KILN_FUZZ_SEED on, over KILN_FUZZ_THREADS threads.
-// One in 50 of that, or KILN_FUZZ_LARGE_COUNT, is the number of large ones.
+// One in 50 of that, or KILN_FUZZ_LARGE_COUNT, is the number of large ones. KILN_FUZZ_PRINT=1 shows
+// each program before it runs, which places a crash.
 #include "tests/conformance/random_program.hpp"
 
 #include <doctest/doctest.h>
@@ -54,6 +55,9 @@ void for_each_program(std::int64_t count, Scale scale,
       std::string problems;
       try {
         program = random_program(seed, scale);
+        if (environment("KILN_FUZZ_PRINT")) {
+          fmt::print(stderr, "seed {}\n{}", seed, program.text);
+        }
         problems = test(program);
       } catch (const std::exception& error) {
         problems = fmt::format("{}\n{}", error.what(), program.text);
