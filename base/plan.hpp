@@ -2,6 +2,7 @@
 // them. Running it needs neither the IR nor the code generator.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -63,13 +64,30 @@ struct Parameter {
   int bytes = 8;
 };
 
+/// How to make a parameter that describes a tensor to Hopper's copy engine. Axes run from the
+/// innermost, which is contiguous. A box lands in shared memory with the 128-byte swizzle, and what
+/// lies outside the tensor reads as 0.
+struct TensorMap {
+  static constexpr int kRank = 4;
+  static constexpr int kBytes = 128;
+
+  Parameter base;  ///< Gives the address to start from, and the map's place in the argument block.
+  Formula start;   ///< In bytes from there.
+  int element_bytes = 1;
+  std::array<Formula, kRank> sizes;
+  std::array<Formula, kRank - 1> strides;  ///< In bytes, of all axes but the innermost.
+  std::array<int, kRank> box = {1, 1, 1, 1};
+};
+
 /// A one-dimensional launch. It is skipped when `blocks` is 0.
 struct Launch {
   int kernel = 0;  ///< Its place among the plan's binaries.
   Formula blocks;
   Formula threads;
   int cluster = 1;
+  int dynamic_shared_bytes = 0;
   std::vector<Parameter> parameters;
+  std::vector<TensorMap> tensor_maps;
   int argument_bytes = 0;
 };
 

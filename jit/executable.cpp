@@ -35,6 +35,17 @@ std::uint32_t launch_extent(std::int64_t count) {
   return static_cast<std::uint32_t>(count);
 }
 
+runtime::TensorMapShape shape_of(const plan::TensorMap& map, std::int64_t base,
+                                 std::span<const std::int64_t> symbols) {
+  const auto value_of = [&](const Formula& formula) { return formula.evaluate(symbols); };
+  runtime::TensorMapShape shape = {.address = std::bit_cast<void*>(base + value_of(map.start)),
+                                   .element_bytes = map.element_bytes};
+  std::ranges::transform(map.sizes, shape.sizes.begin(), value_of);
+  std::ranges::transform(map.strides, shape.strides.begin(), value_of);
+  std::ranges::copy(map.box, shape.box.begin());
+  return shape;
+}
+
 // The stream's memory for temporaries, held while a plan's launches are made.
 class Workspace {
  public:
@@ -92,11 +103,13 @@ Executable::Executable(plan::Plan plan, Kernels kernels, runtime::Device& device
 }
 
 Executable::ReadyLaunch Executable::make_ready(const plan::Launch& launch) const {
-  ReadyLaunch ready = {.kernel = kernels_.at(launch.kernel).get(),
-                       .blocks = Value(launch.blocks),
-                       .threads = Value(launch.threads),
-                       .cluster = launch_extent(launch.cluster),
-                       .block = std::vector<std::byte>(launch.argument_bytes)};
+  ReadyLaunch ready = {
+      .kernel = kernels_.at(launch.kernel).get(),
+      .blocks = Value(launch.blocks),
+      .threads = Value(launch.threads),
+      .cluster = launch_extent(launch.cluster),
+      .dynamic_shared_bytes = static_cast<std::uint32_t>(launch.dynamic_shared_bytes),
+      .block = std::vector<std::byte>(launch.argument_bytes)};
   for (const plan::Parameter& parameter : launch.parameters) {
     ensure(parameter.bytes > 0 && parameter.bytes <= 8 && parameter.offset >= 0 &&
                parameter.offset + parameter.bytes <= launch.argument_bytes,
@@ -107,6 +120,12 @@ Executable::ReadyLaunch Executable::make_ready(const plan::Launch& launch) const
     } else {
       ready.patches.push_back({&parameter, formula});
     }
+  }
+  for (const plan::TensorMap& map : launch.tensor_maps) {
+    ensure(
+        map.base.offset >= 0 && map.base.offset + plan::TensorMap::kBytes <= launch.argument_bytes,
+        "a tensor map lies outside its argument block");
+    ready.maps.push_back({&map, {&map.base, Value(map.base.formula)}});
   }
   return ready;
 }
@@ -225,9 +244,13 @@ void Executable::launch(runtime::Stream& stream, std::span<const Tensor> results
     for (const Patch& patch : launch.patches) {
       write_parameter(block, *patch.parameter, value_of(patch));
     }
+    for (const auto& [map, base] : launch.maps) {
+      device_.encode(shape_of(*map, value_of(base), symbols), block.subspan(map->base.offset));
+    }
     const runtime::LaunchShape shape = {.blocks = {launch_extent(blocks), 1, 1},
                                         .threads = {launch_extent(launch.threads(symbols)), 1, 1},
-                                        .cluster = launch.cluster};
+                                        .cluster = launch.cluster,
+                                        .dynamic_shared_bytes = launch.dynamic_shared_bytes};
     stream.launch(*launch.kernel, shape, block);
     count_launch();
   }

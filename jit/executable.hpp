@@ -72,13 +72,20 @@ class Executable {
     Value formula;
   };
 
+  struct ReadyMap {
+    const plan::TensorMap* map;
+    Patch base;
+  };
+
   struct ReadyLaunch {
     const runtime::Kernel* kernel;
     Value blocks;
     Value threads;
     std::uint32_t cluster;
+    std::uint32_t dynamic_shared_bytes;
     std::vector<std::byte> block;  ///< The argument block, with its constants written.
     std::vector<Patch> patches;
+    std::vector<ReadyMap> maps;
   };
 
   using Sizes = std::vector<Value>;

@@ -44,6 +44,15 @@ struct LaunchShape {
   std::uint32_t dynamic_shared_bytes = 0;
 };
 
+/// A plan::TensorMap for one call.
+struct TensorMapShape {
+  void* address = nullptr;
+  int element_bytes = 1;
+  std::array<std::uint64_t, 4> sizes = {};
+  std::array<std::uint64_t, 3> strides = {};
+  std::array<std::uint32_t, 4> box = {};
+};
+
 class Event {
  public:
   virtual ~Event() = default;
@@ -103,6 +112,8 @@ class Device {
     return allocate(bytes, default_stream());
   }
   virtual std::shared_ptr<Kernel> load(const Binary& binary, const std::string& entry) = 0;
+  /// Writes the parameter that a kernel takes. Only a device with such a copy engine can.
+  virtual void encode(const TensorMapShape& shape, std::span<std::byte> parameter) const;
 
   virtual const std::shared_ptr<Stream>& default_stream() = 0;
   virtual std::shared_ptr<Stream> create_stream() = 0;

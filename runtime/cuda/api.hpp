@@ -18,6 +18,7 @@ enum class Result : int {
 };
 
 enum class DeviceAttribute : int {
+  multiprocessor_count = 16,
   compute_capability_major = 75,
   compute_capability_minor = 76,
   max_shared_bytes_opt_in = 97,
@@ -26,6 +27,11 @@ enum class DeviceAttribute : int {
 enum class FunctionAttribute : int { static_shared_bytes = 1, max_dynamic_shared_bytes = 8 };
 enum class CaptureMode : int { global = 0, relaxed = 2 };
 enum class CaptureStatus : int { none = 0, active = 1 };
+enum class MapElement : int { u8 = 0, u16 = 1, u32 = 2 };
+enum class MapInterleave : int { none = 0 };
+enum class MapSwizzle : int { bytes_128 = 3 };
+enum class MapPromotion : int { bytes_256 = 3 };
+enum class MapFill : int { zeros = 0 };
 // NOLINTEND(performance-enum-size)
 
 inline constexpr unsigned kStreamNonBlocking = 1;
@@ -48,6 +54,7 @@ using GraphNodeHandle = struct OpaqueGraphNode*;
 using ModuleHandle = struct OpaqueModule*;
 using StreamHandle = struct OpaqueStream*;
 using UserObjectHandle = struct OpaqueUserObject*;
+using TensorMapHandle = struct OpaqueTensorMap*;
 using HostFunction = void (*)(void*);
 
 /// X(symbol, its type) for each entry point that must be there.
@@ -80,6 +87,10 @@ using HostFunction = void (*)(void*);
   X(cuFuncSetAttribute, Result(FunctionHandle, FunctionAttribute, int))                           \
   X(cuLaunchKernel, Result(FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned,      \
                            unsigned, unsigned, StreamHandle, void**, void**))                     \
+  X(cuTensorMapEncodeTiled,                                                                       \
+    Result(TensorMapHandle, MapElement, unsigned, void*, const std::uint64_t*,                    \
+           const std::uint64_t*, const unsigned*, const unsigned*, MapInterleave, MapSwizzle,     \
+           MapPromotion, MapFill))                                                                \
   X(cuStreamCreate, Result(StreamHandle*, unsigned))                                              \
   X(cuStreamQuery, Result(StreamHandle))                                                          \
   X(cuStreamSynchronize, Result(StreamHandle))                                                    \

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <deque>
@@ -25,8 +26,11 @@ Context open_context(int ordinal) {
 }
 
 Target target_of(const Context& context) {
-  return nvidia_target(context.attribute(DeviceAttribute::compute_capability_major) * 10 +
-                       context.attribute(DeviceAttribute::compute_capability_minor));
+  Target target = nvidia_target(context.attribute(DeviceAttribute::compute_capability_major) * 10 +
+                                context.attribute(DeviceAttribute::compute_capability_minor));
+  // A kernel whose blocks stay for all its work needs no more of them than run at once.
+  target.processors = context.attribute(DeviceAttribute::multiprocessor_count);
+  return target;
 }
 
 /// A pointer to a stream that is never destroyed. Copying it touches no shared counter.
@@ -66,6 +70,23 @@ class CudaDevice final : public runtime::Device {
     constexpr std::size_t kMaxRetiredModules = 64;
     unload_retired_modules(kMaxRetiredModules);
     return std::make_shared<CudaKernel>(gpu_.context, retired_modules_, binary, entry);
+  }
+
+  void encode(const runtime::TensorMapShape& shape, std::span<std::byte> parameter) const override {
+    alignas(64) std::array<std::byte, 128> map = {};
+    constexpr std::array<unsigned, 4> kEveryElement = {1, 1, 1, 1};
+    // The engine only moves the elements, so their width is all that it needs to know.
+    const MapElement element = shape.element_bytes == 1   ? MapElement::u8
+                               : shape.element_bytes == 2 ? MapElement::u16
+                                                          : MapElement::u32;
+    const ContextScope scope(gpu_.context);
+    driver_.check(driver_.cuTensorMapEncodeTiled(
+                      reinterpret_cast<TensorMapHandle>(map.data()), element, shape.sizes.size(),
+                      shape.address, shape.sizes.data(), shape.strides.data(), shape.box.data(),
+                      kEveryElement.data(), MapInterleave::none, MapSwizzle::bytes_128,
+                      MapPromotion::bytes_256, MapFill::zeros),
+                  "describe a tensor to the copy engine");
+    std::ranges::copy(map, parameter.begin());
   }
 
   /// The legacy stream, so that it is in order with the caller's own work on its default stream.

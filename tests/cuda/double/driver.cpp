@@ -120,6 +120,9 @@ Result cuDeviceGetName(char* name, int length, int) {
 }
 
 Result cuDeviceGetAttribute(int* value, DeviceAttribute which, int) {
+  if (which == DeviceAttribute::multiprocessor_count) {
+    return answer(value, 108);
+  }
   if (which == DeviceAttribute::max_shared_bytes_opt_in) {
     return answer(value, 227 << 10);
   }
@@ -226,6 +229,13 @@ Result cuModuleUnload(ModuleHandle module) {
 
 Result cuModuleGetFunction(FunctionHandle* function, ModuleHandle module, const char*) {
   return answer(function, module);
+}
+
+// The card that is modelled has no copy engine.
+Result cuTensorMapEncodeTiled(TensorMapHandle, MapElement, unsigned, void*, const std::uint64_t*,
+                              const std::uint64_t*, const unsigned*, const unsigned*, MapInterleave,
+                              MapSwizzle, MapPromotion, MapFill) {
+  return Result::invalid_handle;
 }
 
 Result cuFuncGetAttribute(int* value, FunctionAttribute, FunctionHandle) {

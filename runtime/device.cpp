@@ -5,6 +5,10 @@
 
 namespace kiln::runtime {
 
+void Device::encode(const TensorMapShape& /*shape*/, std::span<std::byte> /*parameter*/) const {
+  fail(ErrorKind::device, "{} has no tensor maps", name());
+}
+
 void raise_fault(FaultRecord& record) {
   if (record.code == FaultCode::none) {
     return;
