@@ -36,10 +36,19 @@ struct Call {
   bool any_size = false;
 };
 
+/// A decision between schedules that only timing can be sure of.
+struct Choice {
+  std::string problem;                  ///< For people.
+  std::vector<std::string> candidates;  ///< Their names, from the likeliest, which is the default.
+};
+
 struct LowerOptions {
   bool fast_math = false;
   bool fuse = true;      ///< Off, each operation but a view is a kernel of its own.
   bool explain = false;  ///< Fills in Program::explanation.
+  /// The candidate to take for each of Program::choices. A name that is missing, empty or not a
+  /// candidate's means the default.
+  std::vector<std::string> chosen;
 };
 
 struct KernelSource {
@@ -50,6 +59,7 @@ struct KernelSource {
 struct Program {
   plan::Plan plan;
   std::vector<KernelSource> kernels;  ///< By plan::Launch::kernel, without repeats.
+  std::vector<Choice> choices;
   /// For people: each launch with its operations and schedule, each refused fusion with its
   /// reason, the temporaries and the guards.
   std::string explanation;

@@ -163,11 +163,16 @@ Indices position_in_piece(const Node& piece, int axis, const Index& start, Indic
   return position;
 }
 
+Indices position_under_matmul(int number, Indices position, const Index& depth) {
+  position[position.size() - 1 - number] = depth;
+  return position;
+}
+
 bool is_anchor(const Node& node) {
   if (const auto* scan = node.as<Scan>()) {
     return node.shape[scan->axis] != 1;
   }
-  return node.is<Reduce>() && product(reduced_shape(node)) != 1;
+  return node.is<MatMul>() || (node.is<Reduce>() && product(reduced_shape(node)) != 1);
 }
 
 }  // namespace kiln::ir

@@ -55,7 +55,10 @@ Indices reduced_shape(const Node& reduce);
 /// Where a Concat reads `piece`, which starts at `start`.
 Indices position_in_piece(const Node& piece, int axis, const Index& start, Indices position);
 
-/// Whether `node` is a Reduce or Scan over more than one element, and so shapes its kernel.
+/// Where a MatMul reads its operand `number`, as `depth` runs over the axis that it sums.
+Indices position_under_matmul(int number, Indices position, const Index& depth);
+
+/// Whether `node` shapes its kernel: a MatMul, or a Reduce or Scan over more than one element.
 bool is_anchor(const Node& node);
 
 }  // namespace kiln::ir

@@ -54,7 +54,7 @@ std::string_view name_of(const Node& node) {
   constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames = {
       "input",     "constant",  "dim",         "iota",         "elementwise", "reshape",
       "transpose", "broadcast", "slice",       "window",       "concatenate", "reduce",
-      "scan",      "gather",    "scatter_add", "update_slice", "argsort"};
+      "scan",      "gather",    "scatter_add", "update_slice", "argsort",     "matmul"};
   return kNames.at(node.op.index());
 }
 

@@ -133,9 +133,17 @@ struct ArgSort {
   friend bool operator==(const ArgSort&, const ArgSort&) = default;
 };
 
+/// Operands `[..., M, K]` and `[..., K, N]`, of one dtype and with the same leading axes, give
+/// `[..., M, N]`. The result has the dtype in which it accumulates: f32 for small floats, i32 for
+/// i8, and else that of the operands, which is f32, f64, i32 or i64.
+struct MatMul {
+  bool tf32 = false;  ///< Whether f32 operands may lose all but 10 bits of their fractions.
+  friend bool operator==(const MatMul&, const MatMul&) = default;
+};
+
 using Op =
     std::variant<Input, Constant, DimValue, Iota, Elementwise, Reshape, Transpose, Broadcast, Slice,
-                 Window, Concat, Reduce, Scan, Gather, ScatterAdd, UpdateSlice, ArgSort>;
+                 Window, Concat, Reduce, Scan, Gather, ScatterAdd, UpdateSlice, ArgSort, MatMul>;
 
 struct Node;
 using NodePtr = std::shared_ptr<const Node>;

@@ -17,6 +17,8 @@ struct Group {
     map,     ///< No columns.
     reduce,  ///< One or more Reduce members, each over the columns and needed only in its own row.
     scan,    ///< One Scan member, along the columns.
+    matmul,  ///< One MatMul member, or two with the same left operand. The rows are their result,
+             ///< and the one column is the axis that they sum.
     sort,    ///< One write, of an ArgSort along the columns.
     update,  ///< One write, of a ScatterAdd or UpdateSlice, over the shape of its updates. An
              ///< earlier group has filled the buffer with its data.
