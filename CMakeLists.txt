@@ -9,6 +9,9 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
+string(COMPARE EQUAL "${CMAKE_BUILD_TYPE}" Release is_release)
+option(KILN_UNITY "Compile each folder as one unit, which makes a full build faster" ${is_release})
+
 include(cmake/Settings.cmake)
 include(cmake/Components.cmake)
 
@@ -28,6 +31,8 @@ target_compile_features(kiln PUBLIC cxx_std_20)
 set_target_properties(kiln PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
 
 if(KILN_TESTS)
+  # What follows spends its time in the library or in kernels, so it need only compile quickly.
+  add_compile_options($<$<CONFIG:Release>:-O1>)
   enable_testing()
   include(cmake/PythonTests.cmake)
   add_subdirectory(tests)

@@ -1,3 +1,17 @@
+# kiln_unite_folders(TARGET)
+#
+# With KILN_UNITY, the sources of each folder are one translation unit. So a file's private names
+# must differ from its neighbours'.
+function(kiln_unite_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${KILN_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(GET source PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER "${target}/${folder}" group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # kiln_component(NAME [USES target...] [EXCLUDE regex])
 #
 # Builds every .cpp under the current folder as kiln_NAME_objects. Tests and the command link the
@@ -9,6 +23,7 @@ function(kiln_component name)
     list(FILTER sources EXCLUDE REGEX ${arg_EXCLUDE})
   endif()
   add_library(kiln_${name}_objects OBJECT ${sources})
+  kiln_unite_folders(kiln_${name}_objects)
   add_library(kiln_${name} STATIC $<TARGET_OBJECTS:kiln_${name}_objects>)
   foreach(target kiln_${name}_objects kiln_${name})
     set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX OPTIMIZE_DEPENDENCIES ON)

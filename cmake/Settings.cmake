@@ -16,6 +16,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # The interpreter and constant folding must round exactly as written, so no contraction.
 # Designated initialisers leave fields at their defaults on purpose.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+# The hot loops are in generated kernels, so -O3 would only make the build slower.
+add_compile_options($<$<CONFIG:Release>:-O2>)
 if(KILN_WERROR)
   add_compile_options(-Werror)
 endif()

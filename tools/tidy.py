@@ -39,12 +39,15 @@ def read_flags(build: Path) -> dict[Path, tuple[str, ...]]:
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
-        flags[Path(entry["file"]).resolve()] = tuple(
+        kept = tuple(
             word
             for before, word in zip(["", *words], words, strict=False)
             if word.startswith(("-D", "-I", "-isystem", "-std=", "-fopenmp"))
             or before == "-isystem"
         )
+        file = Path(entry["file"]).resolve()
+        is_unity = file.parent.name == "Unity"
+        flags |= dict.fromkeys(direct_includes(file) if is_unity else [file], kept)
     return flags
 
 

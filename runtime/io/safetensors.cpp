@@ -17,7 +17,7 @@ using nlohmann::json;
 using Entry = SafetensorsFile::Entry;
 
 constexpr int kLengthBytes = 8;
-constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+constexpr std::uint64_t kMaxJsonBytes = 100'000'000;  // The format's own limit.
 constexpr int kMaxDepth = 8;
 constexpr const char* kMetadataKey = "__metadata__";
 
@@ -174,8 +174,8 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : file_(path
   if (file_.read(kLengthBytes, 1, "header") != "{") {
     file_.refuse_format(".safetensors");
   }
-  if (length > kMaxHeaderBytes) {
-    file_.refuse("the header claims {} bytes, and the limit is {}", length, kMaxHeaderBytes);
+  if (length > kMaxJsonBytes) {
+    file_.refuse("the header claims {} bytes, and the limit is {}", length, kMaxJsonBytes);
   }
   data_offset_ = kLengthBytes + static_cast<std::int64_t>(length);
   const json header =
