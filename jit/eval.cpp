@@ -46,7 +46,7 @@ std::shared_ptr<const Evaluator> evaluator_for(const ir::Graph& graph, const Jit
   });
   if (evaluator == nullptr) {
     auto function = std::make_unique<detail::FunctionState>(
-        detail::declared_source(graph),
+        detail::declared_source({.graph = graph}),
         JitOptions{.fast_math = options.fast_math, .fuse = options.fuse});
     evaluator = std::make_shared<Evaluator>(
         Evaluator{hash, graph, options.fast_math, options.fuse, std::move(function)});

@@ -6,15 +6,15 @@
 
 namespace kiln::detail {
 
-Function function_of(ir::Graph graph, const JitOptions& options) {
+Function function_of(Program program, const JitOptions& options) {
   if (!options.dynamic.empty()) {
     fail(ErrorKind::argument,
          "{}: the option 'dynamic' is for lambdas; program text names its dimensions, as in "
          "f32[N, 768]",
-         graph.name);
+         program.graph.name);
   }
   return JitAccess::wrap(
-      std::make_shared<FunctionState>(declared_source(std::move(graph)), options));
+      std::make_shared<FunctionState>(declared_source(std::move(program)), options));
 }
 
 codegen::Program lower_dense(const ir::Graph& graph, const Dimensions& dimensions,

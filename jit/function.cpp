@@ -4,7 +4,6 @@
 #include "jit/from_graph.hpp"
 #include "jit/function_state.hpp"
 #include "kiln/jit.hpp"
-#include "ops/program_text.hpp"
 
 namespace kiln {
 
@@ -13,13 +12,15 @@ void Plan::run(const Stream& stream, ListView<Argument> arguments, ListView<Tens
 }
 
 Function Function::parse(std::string_view text, std::string_view name, const JitOptions& options) {
-  return detail::function_of(ops::parse_program(text, "<text>", name), options);
+  return detail::function_of(
+      detail::Program::parse({std::string(text), "<text>", std::string(name)}), options);
 }
 
 Function Function::load(const std::filesystem::path& file, std::string_view name,
                         const JitOptions& options) {
-  const std::string text = read_file(file.string(), kMaxProgramBytes);
-  return detail::function_of(ops::parse_program(text, file.string(), name), options);
+  std::string text = read_file(file.string(), kMaxProgramBytes);
+  return detail::function_of(
+      detail::Program::parse({std::move(text), file.string(), std::string(name)}), options);
 }
 
 Function Function::trace(Body body, std::optional<int> arity, const JitOptions& options) {

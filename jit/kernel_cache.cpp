@@ -31,6 +31,10 @@ std::atomic<std::int64_t> compiled = 0;
 std::atomic<std::int64_t> cache_hits = 0;
 std::atomic<double> compiler_seconds = 0;
 
+bool compiling_is_forbidden() {
+  return environment("KILN_NO_COMPILE").value_or("0") != "0";
+}
+
 /// The length of `code`, then `code` and `portable`.
 std::string pack(const runtime::Binary& binary) {
   const std::uint64_t length = binary.code.size();
@@ -97,7 +101,7 @@ class Request {
       log::debug("found {} for {} in the disk cache", job_.entry, job_.target.name);
       return binary;
     }
-    if (environment("KILN_NO_COMPILE").value_or("0") != "0") {
+    if (compiling_is_forbidden()) {
       fail(ErrorKind::compile,
            "KILN_NO_COMPILE forbids compiling, and the cache lacks kernel {} for {} (key {})",
            job_.entry, job_.target.name, key_.hex());
@@ -207,6 +211,15 @@ std::vector<BinaryPointer> build_binaries(const Target& target,
   return obtain_all<BinaryPointer>(
       target, sources, fast_math, [](const Request&) { return false; },
       [](Request& request) { return request.fetch(); });
+}
+
+std::string build_assembly(const CompileJob& job) {
+  if (compiling_is_forbidden()) {
+    fail(ErrorKind::compile,
+         "KILN_NO_COMPILE forbids compiling, and the assembly of kernel {} for {} is never cached",
+         job.entry, job.target.name);
+  }
+  return compiler_for(job.target).assembly(job);
 }
 
 Statistics kernel_statistics() {

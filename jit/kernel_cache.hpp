@@ -23,6 +23,9 @@ std::vector<std::shared_ptr<runtime::Kernel>> load_kernels(
 std::vector<std::shared_ptr<const runtime::Binary>> build_binaries(
     const Target& target, std::span<const codegen::KernelSource> sources, bool fast_math);
 
+/// PTX, or AMD or CPU assembly, for people to read. It is not cached.
+std::string build_assembly(const CompileJob& job);
+
 /// What a binary is cached under: a hash of all that it depends on, and of no path.
 cache::Key binary_key(Compiler& compiler, const CompileJob& job);
 

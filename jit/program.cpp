@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "ir/verify.hpp"
+#include "ops/program_text.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -91,7 +92,26 @@ const char* plural(std::size_t count) {
   return count == 1 ? "" : "s";
 }
 
+std::int64_t value_at(const ir::Index& index, const Dimensions& dimensions) {
+  return ir::evaluate(index, [&](const ir::Atom& symbol) { return dimensions.at(symbol.name); });
+}
+
+// A graph knows no places, but the text fails at the right one once its dimensions are numbers.
+std::string locate_mistake(const ProgramText& origin, const Dimensions& dimensions) {
+  try {
+    ops::parse_program(origin.text, origin.file, origin.function, dimensions);
+  } catch (const Error& error) {
+    return fmt::format("{}\n", error.what());
+  }
+  return {};
+}
+
 }  // namespace
+
+Program Program::parse(ProgramText text) {
+  ir::Graph graph = ops::parse_program(text.text, text.file, text.function);
+  return {.graph = std::move(graph), .origin = std::move(text)};
+}
 
 std::string describe_parameter(std::span<const ir::NodePtr> parameters, std::size_t index) {
   return fmt::format("argument {} ('{}')", index, parameters[index]->as<ir::Input>()->name);
@@ -137,25 +157,28 @@ std::optional<Device> device_of(const Program& program, std::span<const Argument
   return device;
 }
 
+void check_requirements(const Program& program, const Dimensions& dimensions) {
+  if (dimensions.empty()) {
+    return;
+  }
+  for (const ir::Requirement& requirement : ir::requirements(program.graph)) {
+    if (value_at(requirement.non_negative, dimensions) < 0) {
+      fail(ErrorKind::shape, "{}{}: {}, with {}",
+           program.origin ? locate_mistake(*program.origin, dimensions) : "", program.graph.name,
+           requirement.message, describe(dimensions));
+    }
+  }
+}
+
 std::vector<TensorType> infer_results(const Program& program, std::span<const Argument> arguments) {
   const ir::Graph& graph = program.graph;
   const Dimensions dimensions = check_arguments(graph.name, program.parameters(), arguments);
-  const auto value_of = [&](const ir::Index& index) {
-    return ir::evaluate(index, [&](const ir::Atom& symbol) { return dimensions.at(symbol.name); });
-  };
-  if (!dimensions.empty()) {
-    for (const ir::Requirement& requirement : ir::requirements(graph)) {
-      if (value_of(requirement.non_negative) < 0) {
-        fail(ErrorKind::shape, "{}: {}, with {}", graph.name, requirement.message,
-             describe(dimensions));
-      }
-    }
-  }
+  check_requirements(program, dimensions);
   std::vector<TensorType> types;
   for (const ir::NodePtr& output : graph.outputs) {
     types.push_back({.dtype = output->dtype});
     for (const ir::Index& size : output->shape) {
-      types.back().shape.push_back(value_of(size));
+      types.back().shape.push_back(value_at(size, dimensions));
     }
   }
   return types;

@@ -1,20 +1,34 @@
 // A graph as something to call: what its arguments must be, and what it then returns.
 #pragma once
 
+#include <cstdint>
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "ir/graph.hpp"
 #include "jit/arguments.hpp"
-#include "jit/from_graph.hpp"
 
 namespace kiln::detail {
 
+/// The sizes of named dimensions.
+using Dimensions = std::map<std::string, std::int64_t>;
+
+struct ProgramText {
+  std::string text;
+  std::string file;
+  std::string function;  ///< The last one, if this is empty.
+};
+
 struct Program {
+  static Program parse(ProgramText text);
+
   /// Its inputs are the caller's arguments, and then `captured`.
   ir::Graph graph;
   std::vector<Argument> captured;
+  std::optional<ProgramText> origin;
 
   Arguments complete(std::span<const Argument> given) const { return {given, captured}; }
 
@@ -35,6 +49,9 @@ Dimensions check_arguments(const std::string& function, std::span<const ir::Node
 
 /// The one device that the tensors are on, if there is a tensor.
 std::optional<Device> device_of(const Program& program, std::span<const Argument> arguments);
+
+/// Throws, showing the place in the text if there is one, unless the sizes make sense of the graph.
+void check_requirements(const Program& program, const Dimensions& dimensions);
 
 /// Throws unless the arguments fit, and their sizes meet the graph's requirements.
 std::vector<TensorType> infer_results(const Program& program, std::span<const Argument> arguments);

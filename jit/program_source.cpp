@@ -17,8 +17,8 @@ constexpr int kTracesBeforeWarning = 8;
 
 class DeclaredSource final : public ProgramSource {
  public:
-  explicit DeclaredSource(ir::Graph graph)
-      : program_(std::make_shared<Program>(Program{.graph = std::move(graph)})) {}
+  explicit DeclaredSource(Program program)
+      : program_(std::make_shared<Program>(std::move(program))) {}
 
   std::shared_ptr<const Program> program_for(std::span<const Argument> arguments) override {
     check_arguments(program_->graph.name, program_->parameters(), arguments);
@@ -108,8 +108,8 @@ class TracedSource final : public ProgramSource {
 
 }  // namespace
 
-std::unique_ptr<ProgramSource> declared_source(ir::Graph graph) {
-  return std::make_unique<DeclaredSource>(std::move(graph));
+std::unique_ptr<ProgramSource> declared_source(Program program) {
+  return std::make_unique<DeclaredSource>(std::move(program));
 }
 
 std::unique_ptr<ProgramSource> traced_source(Function::Body body, std::optional<int> arity,

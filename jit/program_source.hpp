@@ -22,7 +22,7 @@ class ProgramSource {
 };
 
 /// One graph, for every call.
-std::unique_ptr<ProgramSource> declared_source(ir::Graph graph);
+std::unique_ptr<ProgramSource> declared_source(Program program);
 
 /// A lambda, traced once for each signature.
 std::unique_ptr<ProgramSource> traced_source(Function::Body body, std::optional<int> arity,

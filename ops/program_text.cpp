@@ -22,14 +22,15 @@ Bindings all_bindings() {
 
 }  // namespace
 
-ir::Graph parse_program(std::string_view text, std::string_view file, std::string_view function) {
+ir::Graph parse_program(std::string_view text, std::string_view file, std::string_view function,
+                        const std::map<std::string, std::int64_t>& sizes) {
   static const Bindings bindings = all_bindings();
   const auto check_growth = [before = nodes_made()] {
     if (nodes_made() - before > kMaxNodesMade) {
       fail(ErrorKind::argument, "the program has more than {} operations", kMaxGraphNodes);
     }
   };
-  return ir::text::evaluate({text, file}, {bindings, check_growth}, function);
+  return ir::text::evaluate({text, file}, {bindings, check_growth}, function, sizes);
 }
 
 }  // namespace kiln::ops

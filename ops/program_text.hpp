@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,8 +12,10 @@ namespace kiln::ops {
 
 /// Parses `.kiln` text with the table of every operation, and builds the graph of `function`, or of
 /// the last `def` if that is empty. `file` is only for errors, which read
-/// "file:line:column: what is wrong" and show the line.
+/// "file:line:column: what is wrong" and show the line. A named dimension that is in `sizes`
+/// becomes that number.
 ir::Graph parse_program(std::string_view text, std::string_view file,
-                        std::string_view function = {});
+                        std::string_view function = {},
+                        const std::map<std::string, std::int64_t>& sizes = {});
 
 }  // namespace kiln::ops

@@ -10,6 +10,8 @@
 namespace kiln::ir::text {
 namespace {
 
+using KnownSizes = std::map<std::string, std::int64_t>;
+
 constexpr std::size_t kMaxNamesShown = 12;
 
 const Function& choose(const Module& module, std::string_view name, const Source& source) {
@@ -45,7 +47,7 @@ NodePtr input_of(std::string_view name, const Type& type) {
   return input;
 }
 
-Scope dimensions_of(const Function& function, const Machine& machine) {
+Scope dimensions_of(const Function& function, const Machine& machine, const KnownSizes& sizes) {
   Scope scope;
   for (const Declaration& declaration : function.declarations) {
     if (!declaration.annotation) {
@@ -53,7 +55,9 @@ Scope dimensions_of(const Function& function, const Machine& machine) {
     }
     for (const Code& size : declaration.annotation->sizes) {
       if (const std::optional<std::string_view> name = machine.new_dimension(size, scope)) {
-        scope.emplace(*name, Index::symbol(std::string(*name)));
+        const auto known = sizes.find(std::string(*name));
+        scope.emplace(
+            *name, known != sizes.end() ? Index(known->second) : Index::symbol(std::string(*name)));
       }
     }
   }
@@ -95,9 +99,9 @@ void add_outputs(const Value& result, Machine& machine, std::vector<NodePtr>& ou
   }
 }
 
-Graph trace(const Function& function, Machine& machine) {
+Graph trace(const Function& function, Machine& machine, const KnownSizes& sizes) {
   machine.define_constants();
-  Scope scope = dimensions_of(function, machine);
+  Scope scope = dimensions_of(function, machine, sizes);
   Graph graph = {std::string(function.name), declare_parameters(function, machine, scope)};
   const Value result = machine.evaluate(function.body, scope);
   machine.move_to(function.return_position);
@@ -111,12 +115,13 @@ Graph trace(const Function& function, Machine& machine) {
 
 }  // namespace
 
-Graph evaluate(const Source& source, const Library& library, std::string_view function) {
+Graph evaluate(const Source& source, const Library& library, std::string_view function,
+               const KnownSizes& sizes) {
   const Module module = parse(source);
   const Function& chosen = choose(module, function, source);
   Machine machine(module, library);
   try {
-    return trace(chosen, machine);
+    return trace(chosen, machine, sizes);
   } catch (const Error& error) {
     const std::vector<Position>& trail = machine.trail();
     std::string message = source.annotate(trail.back(), error.what());

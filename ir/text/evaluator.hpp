@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
+#include <string>
 #include <string_view>
 
 #include "ir/graph.hpp"
@@ -9,6 +12,8 @@
 namespace kiln::ir::text {
 
 /// The graph of the `def` called `function`, or of the last if that is empty. Calls are inlined.
-Graph evaluate(const Source& source, const Library& library, std::string_view function);
+/// A named dimension that is in `sizes` becomes that number.
+Graph evaluate(const Source& source, const Library& library, std::string_view function,
+               const std::map<std::string, std::int64_t>& sizes);
 
 }  // namespace kiln::ir::text

@@ -71,6 +71,26 @@ def test_a_mistake_in_the_program_shows_its_place(kiln, program, subcommand):
     assert all(part in message for part in ("[3]", "[4]", "return x + y"))
 
 
+@pytest.mark.parametrize("subcommand", ["run --random", "emit", "bench"])
+@pytest.mark.parametrize(
+    ("call", "size"), [("reshape(x, (-1, 4))", 6), ("max(x)", 0), ("x[5]", 5), ("topk(x, 3)", 2)]
+)
+def test_a_size_that_the_program_cannot_take_shows_the_place(kiln, program, subcommand, call, size):
+    file = program(f"def f(x: f32[N]):\n    y = {call}\n    return y\n")
+    message = kiln.error(*subcommand.split(), file, "--dim", f"N={size}")
+    assert message.startswith("p.kiln:2:")
+    assert all(part in message for part in (str(size), f"y = {call}", f"with N = {size}"))
+
+
+def test_an_unknown_subcommand_lists_those_that_there_are(kiln):
+    assert "bench or devices, but found 'rnu'" in kiln.error("rnu", "p.kiln", status=2)
+
+
+def test_assembly_counts_as_compiling(kiln, program, monkeypatch):
+    monkeypatch.setenv("KILN_NO_COMPILE", "1")
+    assert "KILN_NO_COMPILE" in kiln.error("emit", program(ADD), "--stage", "asm")
+
+
 def test_the_device_comes_from_the_flag_then_the_environment(kiln, program, monkeypatch):
     monkeypatch.setenv("KILN_DEVICE", "hip:99")
     words = ["run", program(ADD), "--random", "--dim", "N=1"]

@@ -95,7 +95,7 @@ TEST_CASE("results' types are known without compiling, and requirements are chec
   fold.call({x});
   CHECK(fold.result_types({whole_numbers({8})})[0].shape == Shape{2, 4});
   const std::string error = error_of([&] { fold.call({whole_numbers({13})}); });
-  CHECK(error.starts_with("shape: fold: reshape"));
+  CHECK(error.starts_with("shape: <text>:1:29: reshape"));
   CHECK(error.ends_with("with N = 13"));
 }
 

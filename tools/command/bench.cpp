@@ -117,10 +117,11 @@ std::string duration_text(double seconds) {
 }  // namespace
 
 Report bench(const Options& options) {
-  const ir::Graph graph = read_program(options.program);
+  const detail::Program program = read_program(options.program);
+  const ir::Graph& graph = program.graph;
   const Device device = chosen_device(options);
   const Function function =
-      detail::function_of(graph, {.device = device, .fast_math = options.fast_math});
+      detail::function_of(program, {.device = device, .fast_math = options.fast_math});
   Options drawing = options;
   drawing.random = true;
   Operands operands = {.arguments = gather_arguments(graph, drawing, device)};

@@ -21,6 +21,8 @@ constexpr const char* kEnvironment = R"(Environment:
 
 The exit status is 0, 1 for a failure, or 2 for a malformed command line.)";
 
+constexpr const char* kExpectedSubcommand = "expected a subcommand: run, emit, bench or devices";
+
 /// The words that are checked after CLI11 has sorted them.
 struct Words {
   std::vector<std::string> values;
@@ -181,10 +183,13 @@ Request parse_command_line(int argc, const char* const* argv) {
     app.exit(help_or_version, answer, answer);
     return {.answer = answer.str()};
   } catch (const CLI::ParseError& error) {
+    if (app.get_subcommands().empty() && argc > 1) {
+      throw UsageError(fmt::format("{}, but found '{}'", kExpectedSubcommand, argv[1]));
+    }
     throw UsageError(error.what());
   }
   if (app.get_subcommands().empty()) {
-    throw UsageError("expected a subcommand: run, emit, bench or devices");
+    throw UsageError(kExpectedSubcommand);
   }
   request.subcommand = app.get_subcommands().front()->get_name();
   read_words(words, request.options);

@@ -1,6 +1,6 @@
 #include "ir/text/printer.hpp"
-#include "jit/compilers/compiler.hpp"
 #include "jit/from_graph.hpp"
+#include "jit/kernel_cache.hpp"
 #include "tools/command/program.hpp"
 #include "tools/command/subcommands.hpp"
 
@@ -15,8 +15,7 @@ void show_kernels(const codegen::Program& program, const Target& target, const O
                                     .source = kernel.text,
                                     .entry = kernel.entry,
                                     .fast_math = options.fast_math};
-    const std::string text =
-        options.stage == "asm" ? detail::compiler_for(target).assembly(job) : kernel.text;
+    const std::string text = options.stage == "asm" ? detail::build_assembly(job) : kernel.text;
     report.text += (report.text.empty() ? "" : "\n") + text;
     report.json["sources"].push_back({{"entry", kernel.entry}, {"text", text}});
   }
@@ -26,10 +25,12 @@ void show_kernels(const codegen::Program& program, const Target& target, const O
 
 Report emit(const Options& options) {
   const Target target = parse_target(options.target);
-  const ir::Graph graph = read_program(options.program);
+  const detail::Program parsed = read_program(options.program);
+  const ir::Graph& graph = parsed.graph;
   // Sizes for only some of the dimensions would be ignored.
   if (!options.dimensions.empty()) {
     DimensionSizes(graph, options.dimensions).require_all();
+    detail::check_requirements(parsed, options.dimensions);
   }
   Report report = {.json = {{"function", graph.name},
                             {"dimensions", dimension_names(graph)},

@@ -8,20 +8,19 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/limits.hpp"
-#include "ops/program_text.hpp"
 #include "runtime/io/array.hpp"
 
 namespace kiln::command {
 
-ir::Graph read_program(const std::string& word) {
+detail::Program read_program(const std::string& word) {
   std::error_code ignored;
   const std::size_t colon = word.rfind(':');
   const bool names_function = colon != std::string::npos &&
                               word.find('/', colon) == std::string::npos &&
                               !std::filesystem::exists(word, ignored);
   const std::string file = names_function ? word.substr(0, colon) : word;
-  return ops::parse_program(read_file(file, kMaxProgramBytes), file,
-                            names_function ? word.substr(colon + 1) : "");
+  return detail::Program::parse(
+      {read_file(file, kMaxProgramBytes), file, names_function ? word.substr(colon + 1) : ""});
 }
 
 const std::string& parameter_name(const ir::Node& parameter) {

@@ -6,12 +6,13 @@
 #include <vector>
 
 #include "ir/graph.hpp"
+#include "jit/program.hpp"
 #include "kiln/tensor.hpp"
 
 namespace kiln::command {
 
 /// Reads FILE[:FUNC].
-ir::Graph read_program(const std::string& word);
+detail::Program read_program(const std::string& word);
 
 const std::string& parameter_name(const ir::Node& parameter);
 

@@ -102,14 +102,15 @@ void save_results(std::span<const Tensor> results, std::span<const std::string> 
 }  // namespace
 
 Report run(const Options& options) {
-  const ir::Graph graph = read_program(options.program);
+  const detail::Program program = read_program(options.program);
+  const ir::Graph& graph = program.graph;
   check_output_count(options.outputs, graph.outputs.size());
   const Device device = chosen_device(options);
   const std::vector<Argument> arguments = gather_arguments(graph, options, device);
 
   const auto start = std::chrono::steady_clock::now();
   const std::vector<Tensor> results =
-      detail::function_of(graph, {.device = device, .fast_math = options.fast_math})
+      detail::function_of(program, {.device = device, .fast_math = options.fast_math})
           .call(arguments);
   device.synchronize();
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
