@@ -19,7 +19,7 @@ constexpr int kThreadsPerProcessor = 2048;
 constexpr int kBytesInFlight = 32;
 constexpr int kMaxPoints = 4;
 constexpr int kMaxReuse = 2;
-constexpr int kMaxUnrolledCost = 512;
+constexpr int kMaxCostOfPoints = 512;
 
 class MapSchedule {
  public:
@@ -84,7 +84,7 @@ class MapSchedule {
   int points() const { return static_cast<int>(size_of(unrolled_).offset()); }
 
   bool can_afford(int factor) const {
-    return points() * factor <= kMaxPoints && body_.cost() * points() * factor <= kMaxUnrolledCost;
+    return points() * factor <= kMaxPoints && body_.cost() * points() * factor <= kMaxCostOfPoints;
   }
 
   bool last_axis_is_even() { return assumptions().divisible(body_.rows.back().extent, lanes_); }
