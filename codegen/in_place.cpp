@@ -9,11 +9,6 @@ bool is_load_of(const Step& step, int tensor) {
   return step.kind == Step::Kind::load && step.number == tensor;
 }
 
-bool reads(const Body& body, int tensor) {
-  return std::ranges::any_of(body.steps,
-                             [&](const Step& step) { return is_load_of(step, tensor); });
-}
-
 // Each element is then read only by the thread that overwrites it, and before it does.
 bool reads_only_where_it_writes(const Body& body, const Store& store, int argument) {
   const bool row_is_shared = store.per_row && !std::ranges::all_of(body.stores, &Store::per_row);
@@ -49,7 +44,7 @@ bool write_in_place(ProgramBuilder& program, std::vector<Body>& bodies, int resu
   if (program.tensor(result).dtype != program.tensor(argument).dtype ||
       !reads_only_where_it_writes(*writer, *store_in(*writer), argument) ||
       std::any_of(writer + 1, bodies.end(),
-                  [&](const Body& body) { return reads(body, argument); })) {
+                  [&](const Body& body) { return body.reads(argument); })) {
     const Tensor destination = program.tensor(result);
     program.tensor(result) = {.dtype = destination.dtype, .span = destination.span};
     bodies.push_back(copy_body(destination, result, program.add_tensor(destination)));

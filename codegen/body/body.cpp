@@ -84,6 +84,23 @@ std::vector<Access> Body::streams() const {
   return found;
 }
 
+std::vector<Access> Body::crossing_loads(std::size_t axis) const {
+  std::vector<Access> found = streams();
+  std::erase_if(found, [&](const Access& access) {
+    return access.step == kNoStep || steps[access.step].mask != kNoStep ||
+           !is_contiguous_along(access.offset, rows[axis]) ||
+           is_contiguous_along(access.offset, rows.back()) ||
+           stride_of(access.offset, rows.back().variable).value_or(0) == 0;
+  });
+  return found;
+}
+
+bool Body::reads(int tensor) const {
+  return std::ranges::any_of(steps, [&](const Step& step) {
+    return step.kind == Step::Kind::load && step.number == tensor;
+  });
+}
+
 int Body::cost() const {
   int total = 0;
   for (const Step& step : steps) {

@@ -90,6 +90,11 @@ struct Body {
   std::vector<Access> accesses() const;
   /// The accesses that move memory at every point rather than repeat, so that they set the speed.
   std::vector<Access> streams() const;
+  /// The streamed loads, with no mask, that are contiguous along row axis `axis` and take strides
+  /// along the last.
+  std::vector<Access> crossing_loads(std::size_t axis) const;
+  /// Whether any step loads from `tensor`.
+  bool reads(int tensor) const;
   /// Roughly the instructions of one point.
   int cost() const;
 

@@ -22,6 +22,8 @@ constexpr int kMapSegment = 128;
 constexpr int kColumnSegment = 64;
 // Across rows, each column of a segment is a stream that the prefetcher has to follow.
 constexpr int kColumnsSideBySide = 8;
+// The roundings within many segments average out, and those within a few don't, so there are fewer.
+constexpr int kFewColumns = 64;
 constexpr int kStreamedRowSegment = 128;
 constexpr int kRevisitedRowSegment = 16;
 // A row segment's running totals should stay in the first-level cache.
@@ -35,6 +37,11 @@ constexpr int kFewRevisitedSegments = 4;
 constexpr int kFewestColumnsOfAPiece = 128;
 
 constexpr int kShortestVectorAxis = 8;
+
+constexpr std::int64_t kLargestCachedOutput = std::int64_t{4} << 20;
+constexpr int kLineBytes = 64;
+constexpr int kNarrowestBypass = 16;
+constexpr int kLongRunBytes = 16 * 1024;
 
 std::int64_t points_per_block(const Body& body) {
   return std::max<std::int64_t>(kBlockCost / (body.cost() + kPointCost), 1);
@@ -106,8 +113,8 @@ class NestChooser {
     const int room = std::max(kTotalsBytes / (lanes_ * std::max(total_bytes - 1, 1)), 1);
     nest_.rows = Segments(body_.rows, lanes_,
                           std::min(streams ? kStreamedRowSegment : kRevisitedRowSegment, room));
-    nest_.columns =
-        Segments(body_.columns, 1, nest_.rows.length() == 1 ? kColumnSegment : kColumnsSideBySide);
+    nest_.columns = Segments(body_.columns, 1,
+                             kColumnsSideBySide / (length_.range().max <= kFewColumns ? 2 : 1));
   }
 
   void choose_pieces() {
@@ -160,6 +167,30 @@ int vector_lanes(const Target& target, const Body& body) {
 
 Index units_per_block(const Body& body, const Index& points) {
   return max(floor_div(points_per_block(body), max(points, 1)), 1);
+}
+
+void bypass_caches_if_large(KernelWriter& writer, const Store& store, const Segments& written) {
+  const Body& body = writer.body();
+  const auto bytes_of = [&](const Store& any) {
+    return dtype_bytes(writer.program().tensor(any.tensor).dtype);
+  };
+  const int vector_bytes = written.lanes() * bytes_of(store);
+  if (store.per_row || body.reads(store.tensor) || vector_bytes < kNarrowestBypass) {
+    return;
+  }
+  Index margin = -kLargestCachedOutput - 1;
+  for (const Store& any : body.stores) {
+    margin = margin + (any.per_row ? 0 : size_of(joined(body.rows, body.columns)) * bytes_of(any));
+  }
+  // A line that is written partly past the caches and partly through them is slow, so such lines
+  // must be rare.
+  if (vector_bytes < kLineBytes) {
+    const Index run = written.extent() * bytes_of(store);
+    margin = min(margin, max(run - kLongRunBytes, -floor_mod(run, kLineBytes)));
+  }
+  if (margin.range().max >= 0) {
+    writer.bypass_caches(store.tensor, margin);
+  }
 }
 
 }  // namespace kiln::codegen::cpu

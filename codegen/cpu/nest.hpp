@@ -27,6 +27,11 @@ struct Nest {
   bool is_compact = false;
 
   int lanes() const { return rows.lanes() * columns.lanes(); }
+  const Segments& vectorised() const { return columns.lanes() > 1 ? columns : rows; }
+  /// The lanes of all the vectors of a row segment, idle ones included.
+  ir::Index padded_points() const {
+    return columns.count() * (columns.length() * rows.length() * lanes());
+  }
   bool is_split() const { return pieces != 1; }
   std::string describe() const;
 };
@@ -39,5 +44,9 @@ int vector_lanes(const Target& target, const Body& body);
 
 /// How many units make a block that is worth a thread, if each has that many points of `body`.
 ir::Index units_per_block(const Body& body, const ir::Index& points);
+
+/// Has `store`, which runs along `written`, skip the caches at launches that write too much to stay
+/// in them. That saves reading each line before it is overwritten.
+void bypass_caches_if_large(KernelWriter& writer, const Store& store, const Segments& written);
 
 }  // namespace kiln::codegen::cpu

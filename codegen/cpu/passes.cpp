@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/dtype.hpp"
-
 namespace kiln::codegen::cpu {
 namespace {
 
@@ -69,45 +67,56 @@ int cost_of_steps(const Body& body, const StepSet& steps) {
 
 // Whether each point has an element of its own there, which nothing reads.
 bool can_lend_place(const Body& body, const Store& store) {
-  const auto reads_it = [&](const Step& step) {
-    return step.kind == Step::Kind::load && step.number == store.tensor;
-  };
   const auto moves_it = [&](const ir::Axis& axis) {
     return depends_on(store.offset, axis.variable);
   };
-  return store.mask == kNoStep && is_float(body.steps[store.value].dtype) &&
-         std::ranges::none_of(body.steps, reads_it) &&
+  return store.mask == kNoStep && !body.reads(store.tensor) &&
          std::ranges::all_of(joined(body.rows, body.columns), moves_it);
 }
 
-// Keeps the value that saves the last pass most, such as the exponentials of a softmax.
-void keep_a_value(const Body& body, Pass& earlier, Pass& last, const Store& place) {
+// The value from `earlier` that saves `last` most, such as the exponentials of a softmax.
+int best_to_keep(const Body& body, const Pass& earlier, Pass last) {
   const StepSet computed = needed_in(body, earlier);
   const StepSet wanted = needed_in(body, last);
-  KeptValue best = {.place = place};
+  int best = kNoStep;
   int least_cost = cost_of_steps(body, wanted) - kCostWorthKeeping + 1;
-  for (int step = 0; step < std::ssize(body.steps); ++step) {
-    if (!computed[step] || !wanted[step] || body.steps[step].kind != Step::Kind::element ||
-        body.steps[step].dtype != body.steps[place.value].dtype) {
-      continue;
-    }
-    last.recalls.push_back({step, place});
-    const int cost = cost_of_steps(body, needed_in(body, last));
-    last.recalls.pop_back();
-    if (cost < least_cost) {
-      least_cost = cost;
-      best.step = step;
+  for (int number = 0; number < std::ssize(body.steps); ++number) {
+    const Step& step = body.steps[number];
+    if (computed[number] && wanted[number] && step.kind == Step::Kind::element &&
+        (step.dtype == f32 || step.dtype == f64)) {
+      last.recalls = {{number}};
+      if (const int cost = cost_of_steps(body, needed_in(body, last)); cost < least_cost) {
+        least_cost = cost;
+        best = number;
+      }
     }
   }
-  if (best.step != kNoStep) {
-    earlier.keeps.push_back(best);
-    last.recalls.push_back(best);
+  return best;
+}
+
+void keep_a_value(Assumptions& assumptions, const Body& body, const Nest& nest, Pass& earlier,
+                  Pass& last) {
+  KeptValue kept = {best_to_keep(body, earlier, last)};
+  if (kept.step == kNoStep) {
+    return;
   }
+  if (nest.is_split() || !assumptions.at_most(nest.padded_points(), kMostKeptPoints)) {
+    const auto place = std::ranges::find_if(last.stores, [&](const Store& store) {
+      return body.steps[store.value].dtype == body.steps[kept.step].dtype &&
+             can_lend_place(body, store);
+    });
+    if (place == last.stores.end()) {
+      return;
+    }
+    kept.place = *place;
+  }
+  earlier.keeps.push_back(kept);
+  last.recalls.push_back(kept);
 }
 
 }  // namespace
 
-std::vector<Pass> plan_passes(const Body& body) {
+std::vector<Pass> plan_passes(Assumptions& assumptions, const Body& body, const Nest& nest) {
   const bool is_scan = body.kind == ir::Group::Kind::scan;
   std::vector<Pass> passes(is_scan ? 1 : body.stages() + 1);
   for (int done = 0; done < body.stages(); ++done) {
@@ -119,14 +128,15 @@ std::vector<Pass> plan_passes(const Body& body) {
     }
   }
   if (passes.size() > 1) {
-    for (const Store& store : passes.back().stores) {
-      if (can_lend_place(body, store)) {
-        keep_a_value(body, passes[passes.size() - 2], passes.back(), store);
-      }
-    }
+    keep_a_value(assumptions, body, nest, passes[passes.size() - 2], passes.back());
   }
   for (Pass& pass : passes) {
     pass.cost = cost_of_steps(body, needed_in(body, pass));
+  }
+  // Only the first pass waits for memory. The longest of the others hides the next wait best.
+  if (passes.size() > 1 && nest.columns.lanes() > 1 && !nest.is_split() && !nest.is_compact &&
+      !body.rows.empty()) {
+    std::ranges::max_element(passes.begin() + 1, passes.end(), {}, &Pass::cost)->prefetches = true;
   }
   return passes;
 }

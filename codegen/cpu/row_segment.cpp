@@ -12,8 +12,6 @@ using ir::Index;
 // A cheap pass waits for its own additions, unless it makes several side by side.
 constexpr int kUnroll = 4;
 constexpr int kMostUnrolledCost = 8;
-// A sum of more segments than this is a long one.
-constexpr int kFewSegments = 4;
 
 // The running values within a vector, in as many steps as its width has halvings.
 Partial scan_lanes(Builder& builder, const Reducer& reducer, Partial values) {
@@ -50,7 +48,7 @@ void RowSegment::for_each_column_segment(const SegmentBody& body) {
 }
 
 Totals& RowSegment::add_totals(int step, int lanes) {
-  const bool is_long = nest_.columns.count().range().max > kFewSegments;
+  const bool is_long = (nest_.columns.count() * nest_.columns.length()).range().max > kUnroll;
   return totals_.emplace_back(writer_, step, nest_.rows, lanes, is_long);
 }
 
@@ -74,15 +72,37 @@ Point RowSegment::point_at(const Spot& row, const Spot& column,
   return point;
 }
 
-void RowSegment::run_points(const Pass& pass, std::span<Point> points) {
-  for (Point& point : points) {
-    for (const auto& [step, place] : pass.recalls) {
-      point.set(step, writer_.load(place.tensor, point.locate(place.offset), point.mask()));
+void RowSegment::run_point(const Pass& pass, Point& point, const Index& vector) {
+  const int lanes = nest_.lanes();
+  const auto on_stack = [&] { return writer_.indices().emit(vector * lanes); };
+  for (const auto& [step, place] : pass.recalls) {
+    point.set(step, place ? writer_.load(place->tensor, point.locate(place->offset), point.mask())
+                          : builder_.load(kept_, on_stack(), lanes));
+  }
+  for (const auto& [step, place] : pass.keeps) {
+    if (place) {
+      writer_.store(place->tensor, point.locate(place->offset), point.value(step), point.mask());
+    } else {
+      builder_.store(kept_, on_stack(), builder_.splat(point.value(step), lanes));
     }
-    for (const auto& [step, place] : pass.keeps) {
-      writer_.store(place.tensor, point.locate(place.offset), point.value(step), point.mask());
+  }
+  if (pass.prefetches) {
+    prefetch_next_row(point);
+  }
+  write_points({&point, 1}, pass.stores);
+}
+
+void RowSegment::prefetch_next_row(const Point& point) {
+  const Body& body = writer_.body();
+  IndexEmitter& indices = writer_.indices();
+  for (const Access& access : body.streams()) {
+    const Index stride = stride_of(access.offset, body.rows.back().variable).value_or(0);
+    if (access.step != kNoStep && body.steps[access.step].mask == kNoStep && stride != 0 &&
+        is_contiguous_along(access.offset, body.columns.back())) {
+      const Index next = point.locate(access.offset + stride);
+      builder_.prefetch(writer_.buffer(access.tensor),
+                        indices.emit(indices.in_lane(next, nest_.lanes(), 0)));
     }
-    write_points({&point, 1}, pass.stores);
   }
 }
 
@@ -93,6 +113,10 @@ void RowSegment::reduce(const Pass& pass) {
   const std::size_t earlier = totals_.size();
   for (const int step : pass.anchors) {
     add_totals(step, nest_.lanes());
+  }
+  if (!pass.keeps.empty() && !pass.keeps[0].place) {
+    kept_ = builder_.shared_buffer(writer_.body().steps[pass.keeps[0].step].dtype,
+                                   std::min(nest_.padded_points().range().max, kMostKeptPoints));
   }
   const bool unrolls = !pass.anchors.empty() && pass.cost <= kMostUnrolledCost;
   const int unroll = nest_.is_compact ? 0 : (unrolls ? kUnroll : 1);
@@ -106,9 +130,10 @@ void RowSegment::reduce(const Pass& pass) {
     nest_.columns.visit(writer_, segment, unroll_here, [&](std::span<const Spot> columns) {
       std::vector<Point> points;
       for (const Spot& column : columns) {
-        points.push_back(point_at(row, column, known));
+        const Index along = segment * nest_.columns.length() + column.slot;
+        run_point(pass, points.emplace_back(point_at(row, column, known)),
+                  along * nest_.rows.length() + row.slot);
       }
-      run_points(pass, points);
       for (std::size_t number = 0; number < subtotals.size(); ++number) {
         const Reducer& reducer = totals_[earlier + number].reducer();
         std::vector<Partial> found;
@@ -150,7 +175,7 @@ void RowSegment::scan(const Pass& pass, const PieceTensors& before) {
       const Partial so_far = subtotal.read();
       subtotal.assign(reducer.combine(so_far, last_lane(within)));
       point.set(step, reducer.result(reducer.combine(base, reducer.combine(so_far, within))));
-      run_points(pass, {&point, 1});
+      write_points({&point, 1}, pass.stores);
     });
     carried.add(row.slot, last_lane(subtotal.read()));
   });

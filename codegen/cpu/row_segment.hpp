@@ -37,7 +37,9 @@ class RowSegment {
   Totals& add_totals(int step, int lanes);
   std::map<int, Value> results(const Spot& row, std::size_t count) const;
   Point point_at(const Spot& row, const Spot& column, const std::map<int, Value>& known) const;
-  void run_points(const Pass& pass, std::span<Point> points);
+  /// `vector` is the point's number within the row segment.
+  void run_point(const Pass& pass, Point& point, const ir::Index& vector);
+  void prefetch_next_row(const Point& point);
   void add_pieces(Totals& totals, const std::vector<int>& tensors, const ir::Index& count);
   ir::Index piece_offset(const Spot& row, const ir::Index& piece) const;
 
@@ -46,6 +48,7 @@ class RowSegment {
   const Nest& nest_;
   ir::Index number_;
   ir::Index piece_;
+  int kept_ = -1;              ///< The buffer on the stack that holds a kept value.
   std::deque<Totals> totals_;  ///< Of the passes so far.
 };
 

@@ -44,7 +44,7 @@ class NestSchedule {
       : program_(program),
         body_(std::move(body)),
         nest_(choose_nest(program, body_)),
-        passes_(plan_passes(body_)) {}
+        passes_(plan_passes(program.assumptions(), body_, nest_)) {}
 
   void emit() {
     if (body_.kind == Kind::scan) {
@@ -107,6 +107,12 @@ class NestSchedule {
               const std::function<void(RowSegment&)>& work,
               const std::optional<Index>& length = {}) {
     KernelWriter writer(program_, body_, name, scratch);
+    const std::vector<KeptValue>& kept = passes_.back().recalls;
+    for (const Store& store : body_.stores) {
+      if (kept.empty() || !kept[0].place || kept[0].place->tensor != store.tensor) {
+        bypass_caches_if_large(writer, store, nest_.vectorised());
+      }
+    }
     const Index count = nest_.rows.count();
     const Index points = nest_.rows.elements() * length.value_or(size_of(body_.columns));
     const Index each = pieces == 1 ? units_per_block(body_, points) : 1;

@@ -26,6 +26,8 @@ class Segments {
   int lanes() const { return lanes_; }
   std::int64_t length() const { return length_; }
   ir::Index count() const;
+  /// Of the last axis.
+  const ir::Index& extent() const { return extent_; }
 
   /// The elements of the longest segment.
   ir::Index elements() const;
@@ -44,7 +46,7 @@ class Segments {
 
  private:
   ir::Indices counts_ = {1};  ///< The outer extents, then the segments along the last axis.
-  ir::Index extent_ = 1;      ///< Of the last axis.
+  ir::Index extent_ = 1;
   bool has_axes_ = false;
   int lanes_ = 1;
   std::int64_t length_ = 1;

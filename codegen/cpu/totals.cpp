@@ -64,7 +64,7 @@ Partial Totals::read(const Index& slot) const {
 }
 
 void Totals::fold_lanes() {
-  const Partial folded = reducer_.fold_lanes(read(0));
+  const Partial folded = reducer_.fold_lanes(held(0));
   registers_.emplace(writer_.builder(), folded);
 }
 

@@ -44,8 +44,8 @@ class TransposeSchedule {
       : body_(body), writer_(program, body, "transpose"), read_axis_(read_axis) {
     const ir::Axes read = {body.rows[read_axis]};
     const ir::Axes write = {body.rows.back()};
-    lanes_ = Segments(read, Segments(write, vector_lanes(program.target(), body), 1).lanes(), 1)
-                 .lanes();
+    lanes_ =
+        Segments(read, Segments(write, vector_lanes(program.target(), body), 1).lanes(), 1).lanes();
     int bytes = 0;
     for (const Access& access : crossing) {
       bytes += access.bytes;
@@ -63,6 +63,9 @@ class TransposeSchedule {
   }
 
   void emit() {
+    for (const Store& store : body_.stores) {
+      bypass_caches_if_large(writer_, store, writes_);
+    }
     Indices tiles = extents_of(body_.rows);
     tiles[read_axis_] = reads_.count();
     tiles.back() = writes_.count();
@@ -168,13 +171,7 @@ bool try_schedule_transpose(ProgramBuilder& program, const Body& body) {
     return false;
   }
   for (std::size_t axis = 0; axis + 1 < body.rows.size(); ++axis) {
-    std::vector<Access> crossing = body.accesses();
-    std::erase_if(crossing, [&](const Access& access) {
-      return access.step == kNoStep || body.steps[access.step].mask != kNoStep ||
-             !is_contiguous_along(access.offset, body.rows[axis]) ||
-             is_contiguous_along(access.offset, body.rows.back()) ||
-             !depends_on(access.offset, body.rows.back().variable);
-    });
+    std::vector<Access> crossing = body.crossing_loads(axis);
     if (!crossing.empty()) {
       crossing.resize(std::min<std::size_t>(crossing.size(), kMaxStagedLoads));
       TransposeSchedule(program, body, axis, crossing).emit();

@@ -171,16 +171,8 @@ class TransposeSchedule {
 
 bool try_schedule_transpose(ProgramBuilder& program, const Body& body) {
   for (std::ptrdiff_t axis = std::ssize(body.rows) - 2; axis >= 0; --axis) {
-    std::vector<Access> staged;
-    for (const Access& access : body.streams()) {
-      const std::optional<Index> stride = stride_of(access.offset, body.rows.back().variable);
-      if (access.step != kNoStep && body.steps[access.step].mask == kNoStep &&
-          std::ssize(staged) < kMaxStagedLoads &&
-          is_contiguous_along(access.offset, body.rows[axis]) && stride && *stride != 0 &&
-          !is_contiguous_along(access.offset, body.rows.back())) {
-        staged.push_back(access);
-      }
-    }
+    std::vector<Access> staged = body.crossing_loads(axis);
+    staged.resize(std::min<std::size_t>(staged.size(), kMaxStagedLoads));
     if (!staged.empty() &&
         !program.assumptions().at_most(body.rows.back().extent, kShortestTiledAxis - 1)) {
       TransposeSchedule(program, body, axis, std::move(staged)).emit();

@@ -145,6 +145,18 @@ void Builder::store(int buffer, Value offset, Value value, Value mask, int align
   }
 }
 
+void Builder::store_past_caches(int buffer, Value offset, Value value) {
+  store(buffer, offset, value);
+  kernel_.instructions.back().immediate = 1;
+}
+
+void Builder::prefetch(int buffer, Value offset) {
+  append({.opcode = Opcode::prefetch,
+          .type = {kernel_.buffers[buffer].dtype},
+          .operands = {offset},
+          .buffer = buffer});
+}
+
 void Builder::atomic_add(int buffer, Value offset, Value value, Value mask) {
   if (auto add = access(Opcode::atomic_add, buffer, type_of(value), {offset, value}, mask, 0)) {
     append(*std::move(add));

@@ -74,6 +74,8 @@ class Builder {
   /// An `alignment` of 0 means that of one element.
   Value load(int buffer, Value offset, int lanes = 1, Value mask = {}, int alignment = 0);
   void store(int buffer, Value offset, Value value, Value mask = {}, int alignment = 0);
+  void store_past_caches(int buffer, Value offset, Value value);
+  void prefetch(int buffer, Value offset);
   void atomic_add(int buffer, Value offset, Value value, Value mask = {});
 
   Value variable(Value initial);

@@ -107,6 +107,7 @@ class Verifier {
 bool has_effect(Opcode opcode) {
   switch (opcode) {
     case Opcode::store:
+    case Opcode::prefetch:
     case Opcode::atomic_add:
     case Opcode::assign:
     case Opcode::barrier:

@@ -63,8 +63,12 @@ enum class Opcode : std::uint8_t {
   /// reads each lane from its own. The mask is a scalar or has the result's lanes; lanes that it
   /// turns off touch no memory and read as zero bits.
   load,
-  /// Operands: offset, value, optional mask; as for `load`. `type` is the value's.
+  /// Operands: offset, value, optional mask; as for `load`. `type` is the value's. An `immediate`
+  /// of 1 is a hint that the value should go past the caches.
   store,
+  /// Operand: a scalar offset, which need not be in the buffer. A hint that it will soon be loaded.
+  /// CPU only.
+  prefetch,
   /// As a scalar `store`, but adds, atomically. Global memory; f32, f64, or 32 or 64-bit integers.
   atomic_add,
 

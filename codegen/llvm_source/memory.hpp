@@ -17,6 +17,9 @@ struct Access {
 
 Term write_load(const Access& access);
 void write_store(const Access& access, const Term& value);
+/// The access has no mask, and a scalar offset.
+void write_store_past_caches(const Access& access, const Term& value);
+void write_prefetch(const Access& access);
 void write_atomic_add(const Access& access, const Term& value);
 
 }  // namespace kiln::codegen::llvm_source

@@ -21,6 +21,21 @@ constexpr std::string_view kAttributes =
     R"(nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" )"
     R"("probe-stack"="inline-asm")";
 
+/// A gather waits until each store past the caches has reached memory, which makes it many times
+/// slower. So a kernel that has one ignores the hint.
+bool gains_by_bypassing_caches(const Kernel& kernel) {
+  bool is_asked = false;
+  for (const Instruction& instruction : kernel.instructions) {
+    if (instruction.opcode == Opcode::load || instruction.opcode == Opcode::store) {
+      if (kernel[instruction.operands[0]].type.lanes > 1) {
+        return false;
+      }
+      is_asked = is_asked || instruction.immediate != 0;
+    }
+  }
+  return is_asked;
+}
+
 /// The kernel's own code goes in an inner function, because only a parameter can be `noalias`.
 class Printer {
  public:
@@ -29,7 +44,8 @@ class Printer {
         function_(target),
         entry_(target),
         terms_(kernel.instructions.size()),
-        buffers_(kernel.buffers.size()) {}
+        buffers_(kernel.buffers.size()),
+        bypasses_caches_(gains_by_bypassing_caches(kernel)) {}
 
   std::string print() {
     unpack_arguments();
@@ -39,6 +55,9 @@ class Printer {
       write_body(kernel_.body);
     });
     entry_.run("call void @{}.blocks({}i32 %first, i32 %end)", kernel_.name, parameters_);
+    if (bypasses_caches_) {  // Such stores are not ordered by what the threads synchronise with.
+      entry_.run("fence seq_cst");
+    }
 
     std::string text = fmt::format("target triple = \"{}-unknown-linux-gnu\"\n\n",
                                    function_.is_x86() ? "x86_64" : "aarch64");
@@ -83,27 +102,6 @@ class Printer {
             fmt::format("[{} x i8]", storage_bytes(buffer.dtype, buffer.size)), 64);
       }
     }
-  }
-
-  void count(const Term& begin, const Term& end, const Operand& step,
-             const std::function<void(const Term&)>& body) {
-    function_.when(less(begin, end), [&] {
-      const std::string before = function_.current_block();
-      const std::string loop = function_.fresh_name("loop");
-      function_.run("br label %{}", loop);
-      function_.begin_block(loop);
-      const Term counter = function_.term(begin.type, "phi {} [{}, %{}], [%{}.next, %{}.latch]",
-                                          type_name(begin.type), begin.name, before, loop, loop);
-      body(counter);
-      function_.run("br label %{}.latch", loop);
-      function_.begin_block(loop + ".latch");
-      const Term next{&function_, begin.type, "%" + loop + ".next"};
-      function_.run("{} = add {} {}, {}", next.name,
-                    is_signed_integer(begin.type.dtype) ? "nsw" : "nuw", counter.typed(),
-                    step.like(begin).name);
-      function_.run("br {}, label %{}, label %{}.end", less(next, end).typed(), loop, loop);
-      function_.begin_block(loop + ".end");
-    });
   }
 
   void write_body(const std::vector<Value>& body) {
@@ -157,7 +155,11 @@ class Printer {
     const Instruction& instruction = kernel_[value];
     switch (instruction.opcode) {
       case Opcode::store:
-        write_store(access_of(instruction, operands, 2), operands[1]);
+        (bypasses_caches_ && instruction.immediate != 0 ? write_store_past_caches : write_store)(
+            access_of(instruction, operands, 2), operands[1]);
+        break;
+      case Opcode::prefetch:
+        write_prefetch(access_of(instruction, operands, 1));
         break;
       case Opcode::atomic_add:
         write_atomic_add(access_of(instruction, operands, 2), operands[1]);
@@ -235,6 +237,7 @@ class Printer {
   std::vector<std::string> buffers_;  ///< The address of each.
   std::string parameters_;            ///< Each is followed by a comma.
   Term block_index_;
+  bool bypasses_caches_;
 };
 
 }  // namespace

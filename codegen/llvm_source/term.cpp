@@ -215,18 +215,77 @@ Term any_lane(const Term& condition) {
                                   std::span(&condition, 1));
 }
 
-Term library_call(std::string_view name, std::span<const Term> arguments) {
-  const Type type = arguments[0].type;
-  const std::string callee = fmt::format("{}{}", name, type.dtype == f32 ? "f" : "");
-  std::vector<Term> results;
-  for (int lane = 0; lane < type.lanes; ++lane) {
-    std::vector<Term> scalars;
-    for (const Term& argument : arguments) {
-      scalars.push_back(lane_of(argument, lane));
-    }
-    results.push_back(arguments[0].function->call({type.dtype}, callee, scalars));
+void count(const Term& begin, const Term& end, const Operand& step,
+           const std::function<void(const Term&)>& body) {
+  Function& function = *begin.function;
+  function.when(less(begin, end), [&] {
+    const std::string before = function.current_block();
+    const std::string loop = function.fresh_name("loop");
+    function.run("br label %{}", loop);
+    function.begin_block(loop);
+    const Term counter = function.term(begin.type, "phi {} [{}, %{}], [%{}.next, %{}.latch]",
+                                       type_name(begin.type), begin.name, before, loop, loop);
+    body(counter);
+    function.run("br label %{}.latch", loop);
+    function.begin_block(loop + ".latch");
+    const Term next{&function, begin.type, "%" + loop + ".next"};
+    function.run("{} = add {} {}, {}", next.name,
+                 is_signed_integer(begin.type.dtype) ? "nsw" : "nuw", counter.typed(),
+                 step.like(begin).name);
+    function.run("br {}, label %{}, label %{}.end", less(next, end).typed(), loop, loop);
+    function.begin_block(loop + ".end");
+  });
+}
+
+std::optional<Term> for_each_lane(std::span<const Term> operands, const LaneBody& body) {
+  Function& function = *operands[0].function;
+  const int lanes = operands[0].type.lanes;
+  if (lanes == 1) {
+    return body(operands);
   }
-  return compose(results);
+  // An array on the stack, in which a bool takes a byte.
+  const auto array_of = [&](DType dtype) {
+    const Type type = {dtype == boolean ? u8 : dtype, lanes};
+    return Term{&function, type, function.allocate(type_name(type), 64)};
+  };
+  std::vector<Term> arrays;
+  for (const Term& operand : operands) {
+    arrays.push_back(array_of(operand.type.dtype));
+    const Term stored = operand.type.dtype == boolean ? convert(operand, u8) : operand;
+    function.run("store {}, ptr {}", stored.typed(), arrays.back().name);
+  }
+  std::optional<Term> results;
+  const Term zero = function.constant({i64, 0});
+  count(zero, Operand(lanes).like(zero), 1, [&](const Term& lane) {
+    const auto place_in = [&](const Term& array) {
+      return function.define("getelementptr {}, ptr {}, {}", type_name({array.type.dtype}),
+                             array.name, lane.typed());
+    };
+    std::vector<Term> scalars;
+    for (std::size_t number = 0; number < arrays.size(); ++number) {
+      const Type type = {arrays[number].type.dtype};
+      const Term scalar =
+          function.term(type, "load {}, ptr {}", type_name(type), place_in(arrays[number]));
+      scalars.push_back(operands[number].type.dtype == boolean ? convert(scalar, boolean) : scalar);
+    }
+    if (const std::optional<Term> result = body(scalars)) {
+      results = array_of(result->type.dtype);
+      function.run("store {}, ptr {}", result->typed(), place_in(*results));
+    }
+  });
+  if (!results) {
+    return std::nullopt;
+  }
+  return function.term(results->type, "load {}, ptr {}", type_name(results->type), results->name);
+}
+
+Term library_call(std::string_view name, std::span<const Term> arguments) {
+  const DType dtype = arguments[0].type.dtype;
+  const std::string callee = fmt::format("{}{}", name, dtype == f32 ? "f" : "");
+  const auto call = [&](std::span<const Term> scalars) {
+    return arguments[0].function->call({dtype}, callee, scalars);
+  };
+  return for_each_lane(arguments, call).value();
 }
 
 }  // namespace kiln::codegen::llvm_source

@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <variant>
 
 #include "codegen/llvm_source/function.hpp"
@@ -67,6 +68,15 @@ Term splat(const Term& x, int lanes);
 Term lane_of(const Term& x, int lane);
 Term compose(std::span<const Term> lanes);
 Term any_lane(const Term& condition);
+
+/// Runs `body` for a counter that goes from `begin` in steps of `step` while it is below `end`.
+void count(const Term& begin, const Term& end, const Operand& step,
+           const std::function<void(const Term&)>& body);
+
+/// Runs `body` on each lane of `operands` in turn, and collects its results if it has any. It is a
+/// loop, which LLVM compiles far sooner than a copy for each lane.
+using LaneBody = std::function<std::optional<Term>(std::span<const Term>)>;
+std::optional<Term> for_each_lane(std::span<const Term> operands, const LaneBody& body);
 
 /// Applies the C maths library's function of that name to each lane.
 Term library_call(std::string_view name, std::span<const Term> arguments);

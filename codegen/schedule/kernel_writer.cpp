@@ -169,12 +169,24 @@ Value KernelWriter::load(int tensor, const Index& offset, Value mask) {
 
 void KernelWriter::store(int tensor, const Index& offset, Value value, Value mask) {
   const int lanes = indices_.lanes_of(offset);
-  if (const std::optional<Index> start = start_of_run(offset, lanes, 1)) {
-    builder_.store(buffer(tensor), indices_.emit(*start), builder_.splat(value, lanes), mask,
-                   alignment_of(tensor, *start, lanes));
-  } else {
-    builder_.store(buffer(tensor), indices_.emit(offset), value, mask);
+  const std::optional<Index> start = start_of_run(offset, lanes, 1);
+  if (!start) {
+    return builder_.store(buffer(tensor), indices_.emit(offset), value, mask);
   }
+  const Value first = indices_.emit(*start);
+  value = builder_.splat(value, lanes);
+  const auto store_as_usual = [&] {
+    builder_.store(buffer(tensor), first, value, mask, alignment_of(tensor, *start, lanes));
+  };
+  const auto bypass = bypasses_.find(tensor);
+  if (mask || bypass == bypasses_.end()) {
+    return store_as_usual();
+  }
+  const Value margin = indices_.emit_as_i64(bypass->second);
+  const Value zero = builder_.integer(i64, 0);
+  builder_.branch(builder_.less(margin, zero), store_as_usual);
+  builder_.branch(builder_.element(ir::ElementOp::less_equal, {zero, margin}),
+                  [&] { builder_.store_past_caches(buffer(tensor), first, value); });
 }
 
 void KernelWriter::accumulate(int tensor, const Index& offset, Value value, Value mask) {

@@ -34,6 +34,9 @@ class KernelWriter {
   void store(int tensor, const ir::Index& offset, Value value, Value mask = {});
   void accumulate(int tensor, const ir::Index& offset, Value value, Value mask = {});
 
+  /// From now on, whole vectors go to `tensor` past the caches if `uniform >= 0` at the launch.
+  void bypass_caches(int tensor, const ir::Index& uniform) { bypasses_[tensor] = uniform; }
+
   /// The kernel's buffer for a tensor, for accesses that the ones above can't express.
   int buffer(int tensor);
 
@@ -67,6 +70,7 @@ class KernelWriter {
   IndexEmitter indices_;
   std::unordered_map<int, int> buffers_;
   std::unordered_map<int, Value> arguments_;
+  std::unordered_map<int, ir::Index> bypasses_;
   int fault_record_ = -1;
 };
 
