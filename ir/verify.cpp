@@ -243,6 +243,22 @@ class Rules {
     expect_dtype(node_.dtype == i64, "the result must be i64");
   }
 
+  void check(const MatMul& matmul) const {
+    expect_operands(2);
+    const int rank = node_.rank();
+    expect(rank >= 2, "the result must have at least two axes");
+    expect_same_off_axis(operand(0).shape, node_.shape, rank - 1);
+    expect_same_off_axis(operand(1).shape, node_.shape, rank - 2);
+    expect(operand(0).shape[rank - 1] == operand(1).shape[rank - 2], "the inner sizes differ");
+    const DType dtype = operand(0).dtype;
+    expect_dtype(operand(1).dtype == dtype, "the operands' dtypes differ");
+    expect_dtype(is_float(dtype) || dtype == i8 || dtype == i32 || dtype == i64,
+                 "the operands must be floats, i8, i32 or i64");
+    expect_dtype(node_.dtype == (is_small_float(dtype) ? f32 : (dtype == i8 ? i32 : dtype)),
+                 "the result's dtype is wrong");
+    expect_dtype(!matmul.tf32 || dtype == f32, "only f32 can be cut to TF32");
+  }
+
   const Node& node_;
 };
 

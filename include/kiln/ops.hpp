@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <optional>
 #include <source_location>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -110,6 +111,34 @@ KILN_API Expr cumsum(const Operand& x, std::optional<int> axis = {},
                      std::optional<DType> dtype = {});
 KILN_API Expr cumprod(const Operand& x, std::optional<int> axis = {},
                       std::optional<DType> dtype = {});
+
+// Matrix products
+
+struct MatmulOptions {
+  /// By default that of the operands, but i32 for i8 and f32 for fp8. The sum is rounded only once.
+  std::optional<DType> out_dtype;
+  bool tf32 = false;  ///< Lets f32 operands lose all but 10 bits of their fractions, for speed.
+};
+
+KILN_API Expr matmul(const Operand& a, const Operand& b, const MatmulOptions& options = {});
+/// `matmul(x, transpose(weight)) + bias`, rounded once.
+KILN_API Expr linear(const Operand& x, const Operand& weight, const OptionalOperand& bias = {},
+                     const MatmulOptions& options = {});
+KILN_API Expr dot(const Operand& a, const Operand& b, const MatmulOptions& options = {});
+KILN_API Expr outer(const Operand& a, const Operand& b);
+KILN_API Expr einsum(std::string_view subscripts, const std::vector<Expr>& operands,
+                     const MatmulOptions& options = {},
+                     std::source_location where = std::source_location::current());
+
+// Quantisation. A scale or an offset has rank 0, or the rank of the values and, along the last
+// axis, one element for each group of them; its other axes broadcast.
+
+/// `(x - offset) / scale`, rounded to the nearest value of `dtype`: i8, i4 or an fp8.
+KILN_API Expr quantize(const Operand& x, const Operand& scale, DType dtype,
+                       const OptionalOperand& offset = {});
+/// `q * scale + offset` in f32, rounded once to `out_dtype`, which by default is that of `scale`.
+KILN_API Expr dequantize(const Operand& q, const Operand& scale, const OptionalOperand& offset = {},
+                         std::optional<DType> out_dtype = {});
 
 // Views and joins
 

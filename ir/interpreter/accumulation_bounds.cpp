@@ -1,4 +1,5 @@
 // Bounds for sums and products of floats, which a device may combine in any order.
+#include <bit>
 #include <limits>
 
 #include "ir/interpreter/bounds.hpp"
@@ -12,6 +13,26 @@ namespace {
 double roundings_allowed(std::int64_t terms) {
   const auto count = static_cast<double>(terms);
   return std::min({count + 2, 2 * std::sqrt(count) + 8, 1024.0});
+}
+
+constexpr float kTf32Epsilon = 0x1p-10F;
+/// Matrix units may sum each run of up to 128 products of fp8 with only 14 bits.
+constexpr double kFp8SumEpsilon = 0x1p-13;
+constexpr double kFp8Run = 128;
+
+bool fits_tf32(float x) {
+  return std::bit_cast<std::uint32_t>(x) % (1U << 13) == 0;
+}
+
+/// The error of matrix units, relative to the largest partial sum. They cut each term and each sum
+/// short, so their errors do not cancel. With their guard bits, that loses a little under an eighth
+/// of a last place for each term, on average; this allows twice as much.
+double truncation_allowed(DType dtype, std::int64_t terms) {
+  const auto last_places = [](double count) { return count / 4 + 4; };
+  const auto count = static_cast<double>(terms);
+  const double in_runs = last_places(std::min(count, kFp8Run)) * kFp8SumEpsilon;
+  return last_places(count) * std::numeric_limits<float>::epsilon() +
+         (dtype_bits(dtype) == 8 ? in_runs : 0);
 }
 
 template <std::floating_point Real>
@@ -63,7 +84,68 @@ class AccumulationBounds {
     return std::move(result_);
   }
 
+  Bounded bound_matmul() && {
+    const Factor a = factor_of(*operands_[0]);
+    const Factor b = factor_of(*operands_[1]);
+    const HostArray magnitude = multiplied(a.magnitude, b.magnitude, node_.dtype);
+    const HostArray zero = HostArray::zeros(node_.dtype, {});
+    const HostArray from_a = a.is_exact ? zero : multiplied(a.radius, b.reach, node_.dtype);
+    const HostArray from_b = b.is_exact ? zero : multiplied(a.reach, b.radius, node_.dtype);
+    const DType dtype = node_.operands[0]->dtype;
+    const bool may_truncate = is_small_float(dtype) || node_.as<MatMul>()->tf32;
+    const double truncation = may_truncate ? truncation_allowed(dtype, terms()) : 0;
+    const double first_gap = dtype_bits(dtype) == 8 ? 1 / kFp8SumEpsilon : kFirstGap;
+    const auto bound_one = [&](std::int64_t offset, Real value, Real total, Real left, Real right) {
+      const Real radius = left + right;
+      if (!std::isfinite(radius + total)) {
+        result_.mark_undetermined(offset);
+      } else if (!a.is_whole || !b.is_whole || total >= first_gap) {
+        // No partial sum exceeds that of all the terms of one sign.
+        const double partial = (double{total} + std::abs(value)) / 2 + radius + Limits::min();
+        widen(offset, value,
+              radius + relative_error_ * (total + radius + Limits::min()) + truncation * partial);
+      } else if (total == 0 && value == 0) {
+        result_.mutable_low().set(offset, Scalar::from_double(f64, -0.0));
+      }
+    };
+    for_each_element<Real>(size(), bound_one, result_.value(), magnitude, from_a, from_b);
+    return std::move(result_);
+  }
+
  private:
+  /// What the bounds need of one operand of a MatMul.
+  struct Factor {
+    HostArray magnitude;
+    HostArray radius;
+    HostArray reach;  ///< The largest magnitude that an element may have.
+    bool is_exact = true;
+    bool is_whole = true;
+  };
+
+  Factor factor_of(const Bounded& operand) const {
+    const HostArray& value = operand.value();
+    const HostArray blank = HostArray::zeros(node_.dtype, value.shape);
+    Factor factor = {blank, blank, blank};
+    const bool is_cut = node_.as<MatMul>()->tf32;
+    const auto radius_of_one = [&](Real x, Real low, Real high) {
+      Real radius = radius_of(x, {low, high});
+      if (is_cut && std::isfinite(x) && (radius != 0 || !fits_tf32(static_cast<float>(x)))) {
+        radius += kTf32Epsilon * (std::abs(x) + radius + Limits::min());
+      }
+      factor.is_exact = factor.is_exact && radius == 0;
+      factor.is_whole = factor.is_whole && is_whole(x, radius);
+      return radius;
+    };
+    const auto magnitude_of = [](Real x) { return finite_magnitude(x, 0); };
+    const auto reach_of = [](Real x, Real radius) {
+      return (std::isnan(x) ? 0 : std::abs(x)) + radius;
+    };
+    transform_elements<Real>(factor.radius, radius_of_one, value, operand.low(), operand.high());
+    transform_elements<Real>(factor.magnitude, magnitude_of, value);
+    transform_elements<Real>(factor.reach, reach_of, value, factor.radius);
+    return factor;
+  }
+
   /// Whole numbers below this are all representable, so they combine exactly in any order.
   static constexpr Real kFirstGap = 2 / Limits::epsilon();
 
@@ -86,6 +168,9 @@ class AccumulationBounds {
 
   std::int64_t terms() const {
     const Sizes& shape = operands_.back()->value().shape;
+    if (node_.is<MatMul>()) {
+      return shape[shape.size() - 2];
+    }
     if (const auto* scan = node_.as<Scan>()) {
       return shape[scan->axis];
     }
@@ -135,6 +220,9 @@ Bounded bound_as(Evaluator& evaluator, const Node& node, HostArray value,
   const bool multiplies = (reduce != nullptr && reduce->op == ReduceOp::prod) ||
                           (scan != nullptr && scan->op == ReduceOp::prod);
   AccumulationBounds<Real> accumulation(evaluator, node, std::move(value), operands);
+  if (node.is<MatMul>()) {
+    return std::move(accumulation).bound_matmul();
+  }
   return multiplies ? std::move(accumulation).bound_product() : std::move(accumulation).bound_sum();
 }
 

@@ -14,7 +14,7 @@ std::optional<ReduceOp> reduce_op_of(const Node& node) {
   if (const auto* scan = node.as<Scan>()) {
     return scan->op;
   }
-  return node.is<ScatterAdd>() ? std::optional(ReduceOp::sum) : std::nullopt;
+  return node.is<ScatterAdd>() || node.is<MatMul>() ? std::optional(ReduceOp::sum) : std::nullopt;
 }
 
 /// Whether an operand says where elements go, instead of what they are.

@@ -136,6 +136,9 @@ HostArray Evaluator::evaluate(const Node& node, HostOperands operands) {
   if (const auto* sort = node.as<ArgSort>()) {
     return sorting_positions(*sort, *operands[0], shape[sort->axis]);
   }
+  if (node.is<MatMul>()) {
+    return multiplied(*operands[0], *operands[1], node.dtype);
+  }
   ensure(node.is<Input>(), "the interpreter does not know this primitive");
   return *inputs_.at(&node);
 }

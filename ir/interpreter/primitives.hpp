@@ -40,6 +40,9 @@ HostArray reduced(const Reduce& reduce, const HostArray& source);
 HostArray scanned(const Scan& scan, const HostArray& source);
 HostArray sorting_positions(const ArgSort& sort, const HostArray& source, std::int64_t count);
 
+/// The matrix products, each element rounded once to `dtype`. Nothing is cut to TF32.
+HostArray multiplied(const HostArray& a, const HostArray& b, DType dtype);
+
 /// A lane is the elements that differ only along some axes. This is a matrix with one a row.
 HostArray to_lanes(const HostArray& source, const std::vector<int>& axes);
 

@@ -1,4 +1,4 @@
-// The primitives that work on one lane at a time: reduce, scan and sort.
+// The primitives that work on one lane at a time: reduce, scan, sort and matmul.
 #include <numeric>
 
 #include "ir/interpreter/numbers.hpp"
@@ -71,7 +71,62 @@ void for_each_lane(const HostArray& lanes, Visit visit) {
   });
 }
 
+/// Four running totals, so that each addition need not wait for the last.
+template <class Total, class Factor>
+Total sum_of_products(const Factor* a, const Factor* b, std::int64_t count) {
+  const auto term = [&](std::int64_t i) { return static_cast<Total>(a[i]) * b[i]; };
+  Total first = 0;
+  Total second = 0;
+  Total third = 0;
+  Total fourth = 0;
+  std::int64_t i = 0;
+  for (; i + 4 <= count; i += 4) {
+    first += term(i);
+    second += term(i + 1);
+    third += term(i + 2);
+    fourth += term(i + 3);
+  }
+  for (; i < count; ++i) {
+    first += term(i);
+  }
+  return (first + second) + (third + fourth);
+}
+
+template <class Number>
+auto factors_of(const HostArray& array) {
+  using Factor = std::conditional_t<std::is_integral_v<Number>, std::uint64_t, double>;
+  std::vector<Number> numbers(array.size());
+  array.load<Number>(0, numbers);
+  return std::vector<Factor>(numbers.begin(), numbers.end());
+}
+
 }  // namespace
+
+HostArray multiplied(const HostArray& a, const HostArray& b, DType dtype) {
+  const std::int64_t height = a.shape[a.rank() - 2];
+  const std::int64_t depth = a.shape.back();
+  const std::int64_t width = b.shape.back();
+  Sizes shape = a.shape;
+  shape.back() = width;
+  HostArray result = HostArray::zeros(dtype, shape);
+  if (depth == 0) {
+    return result;
+  }
+  with_number_type(dtype, [&]<class Number>(Number) {
+    const auto rows = factors_of<Number>(a);
+    const auto columns = factors_of<Number>(to_lanes(b, {b.rank() - 2}));
+    std::vector<Number> sums(width);
+    for (std::int64_t row = 0; row < std::ssize(rows) / depth; ++row) {
+      const std::int64_t first_column = row / height * width;
+      for (std::int64_t column = 0; column < width; ++column) {
+        sums[column] = static_cast<Number>(sum_of_products<typename Accumulation<Number>::Type>(
+            &rows[row * depth], &columns[(first_column + column) * depth], depth));
+      }
+      result.store<Number>(row * width, sums);
+    }
+  });
+  return result;
+}
 
 HostArray reduced(const Reduce& reduce, const HostArray& source) {
   const ReduceOp op = reduce.op;

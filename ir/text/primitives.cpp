@@ -111,6 +111,8 @@ std::vector<Operation> primitive_operations() {
                 [](In in) { return ScatterAdd{in["axis"].axis(), in["wrap_negative"].flag()}; }),
       primitive("prim_argsort", "type operands... axis descending",
                 [](In in) { return ArgSort{in["axis"].axis(), in["descending"].flag()}; }),
+      primitive("prim_matmul", "type operands... tf32",
+                [](In in) { return MatMul{in["tf32"].flag()}; }),
   };
   for (int i = 0; i < kElementOpCount; ++i) {
     const auto op = static_cast<ElementOp>(i);

@@ -118,6 +118,10 @@ class Printer {
     return fmt::format(", axis={}, descending={}", op.axis, spell_flag(op.descending));
   }
 
+  static std::string attributes(const MatMul& op) {
+    return fmt::format(", tf32={}", spell_flag(op.tf32));
+  }
+
   std::string spell_variables(const std::vector<NodePtr>& nodes) const {
     std::string text;
     for (const NodePtr& node : nodes) {

@@ -12,5 +12,6 @@ using Bindings = std::vector<ir::text::Operation>;
 Bindings elementwise_bindings();
 Bindings array_bindings();
 Bindings network_bindings();
+Bindings product_bindings();
 
 }  // namespace kiln::ops

@@ -98,11 +98,6 @@ Bindings network_bindings() {
        run_avg_pool2d},
       {"embedding", "indices|input weight", run_embedding},
 
-      unsupported("matmul", "a b out_dtype?"),
-      unsupported("dot", "a b"),
-      unsupported("outer", "a b"),
-      unsupported("einsum", "subscripts operands..."),
-      unsupported("linear", "x|input weight bias?"),
       unsupported("conv2d", "x|input weight bias? stride? padding? dilation? groups?"),
       unsupported("attention", "q k v mask? scale? causal? kv_lengths? score_fn? mask_fn?"),
   };

@@ -132,12 +132,6 @@ TEST_CASE("layers") {
 TEST_CASE("what needs the matrix units says that it is missing") {
   check_errors("x: f32[4, 4]",
                {
-                   {"x @ x", "matmul is not supported"},
-                   {"matmul(x, x, out_dtype=f32)", "matmul is not supported"},
-                   {"dot(x, x)", "dot is not supported"},
-                   {"outer(x, x)", "outer is not supported"},
-                   {"einsum('ij,jk->ik', x, x)", "einsum is not supported"},
-                   {"linear(x, x)", "linear is not supported"},
                    {"conv2d(x, x, padding=1)", "conv2d is not supported"},
                    {"attention(x, x, x, causal=True)", "attention is not supported"},
                });
