@@ -131,13 +131,12 @@ Expr stretched(const Expr& x, const Indices& shape) {
   Expr result = x;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Index& size = shape_of(x)[axis];
-    if (added < 0 || (size != 1 && !may_match(size, shape[axis + added]))) {
+    if (added < 0 || (!is_single(size) && !may_match(size, shape[axis + added]))) {
       reject(ErrorKind::shape, "{} does not broadcast to {}", ir::to_string(shape_of(x)),
              ir::to_string(shape));
     }
-    if (size != 1) {
-      result = respelled(result, axis, shape[axis + added]);
-    }
+    const Index& wanted = shape[axis + added];
+    result = respelled(result, axis, is_single(size) && size != wanted ? 1 : wanted);
   }
   return shape_of(result) == shape ? result : make(ir::Broadcast{}, x.dtype(), shape, {result});
 }

@@ -70,16 +70,21 @@ bool may_match(const ir::Index& a, const ir::Index& b) {
          !ir::provably_less(b, a);
 }
 
+bool is_single(const ir::Index& size) {
+  return size.range().max == 1;
+}
+
 ir::Indices broadcast_shapes(const ir::Indices& a, const ir::Indices& b) {
   ir::Indices shape = a.size() >= b.size() ? a : b;
   for (std::size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
     const ir::Index& left = a[a.size() - back];
     const ir::Index& right = b[b.size() - back];
-    if (left != 1 && right != 1 && !may_match(left, right)) {
+    if (!is_single(left) && !is_single(right) && !may_match(left, right)) {
       reject(ErrorKind::shape, "the shapes do not broadcast: sizes {} and {} differ",
              left.to_string(), right.to_string());
     }
-    shape[shape.size() - back] = left == 1 || (right != 1 && right.constant()) ? right : left;
+    const bool takes_right = is_single(right) ? left == 1 : is_single(left) || right.constant();
+    shape[shape.size() - back] = takes_right ? right : left;
   }
   return shape;
 }

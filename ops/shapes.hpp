@@ -31,4 +31,7 @@ bool may_match(const ir::Index& a, const ir::Index& b);
 
 ir::Indices broadcast_shapes(const ir::Indices& a, const ir::Indices& b);
 
+/// Whether `size` is 1 unless it is 0, as that of `x[:1]` is. Such an axis broadcasts.
+bool is_single(const ir::Index& size);
+
 }  // namespace kiln::ops

@@ -112,7 +112,7 @@ Expr squeeze(const Operand& x, const Axes& axis) {
   std::vector<int> axes;
   for (const int candidate : resolve_axes(axis, x.rank())) {
     const Index& size = shape_of(x)[candidate];
-    if (size == 1) {
+    if (is_single(size)) {
       axes.push_back(candidate);
     } else if (axis.list) {
       reject(ErrorKind::shape, "axis {} has size {}, not 1", candidate, size.to_string());

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/call.hpp"
+#include "ops/nodes.hpp"
 #include "ops/shapes.hpp"
 
 namespace kiln::ops {
@@ -40,7 +41,18 @@ int spare_axes(const std::vector<Argument>& parts, int rank) {
   return rank - static_cast<int>(named);
 }
 
-// Where the axes of a tensor of positions ended up.
+// The shape to which the tensors among `parts` broadcast.
+ir::Indices shape_of_lookup(const std::vector<Argument>& parts) {
+  ir::Indices shape;
+  for (const Argument& part : parts) {
+    if (part.value().is<ir::text::Array>() || part.value().as_collection() != nullptr) {
+      shape = broadcast_shapes(shape, shape_of(operand_of(part)));
+    }
+  }
+  return shape;
+}
+
+// Where the axes of the tensors of positions ended up.
 struct Lookup {
   int axis = 0;
   int rank = 0;
@@ -53,6 +65,13 @@ Expr moved_to_front(const Expr& x, Lookup lookup) {
   return transpose(x, order);
 }
 
+// Removes `axis` by picking one element of it for each place in the axes of `lookup`.
+Expr picked(const Expr& x, int axis, const Expr& positions, Lookup lookup) {
+  ir::Indices shape(x.rank(), 1);
+  std::ranges::copy(shape_of(positions), shape.begin() + lookup.axis);
+  return squeeze(take_along_axis(x, reshaped(positions, shape), axis), axis);
+}
+
 }  // namespace
 
 Expr subscript(const Operand& x, const Argument& index) {
@@ -60,6 +79,7 @@ Expr subscript(const Operand& x, const Argument& index) {
   const std::vector<Argument> parts =
       as_sequence(index, Sequence::Kind::tuple) != nullptr ? index.items() : std::vector{index};
   const int spare = spare_axes(parts, x.rank());
+  const ir::Indices lookup_shape = shape_of_lookup(parts);
   Expr result = x;
   int axis = 0;
   Lookup lookup;
@@ -74,18 +94,19 @@ Expr subscript(const Operand& x, const Argument& index) {
       result = slice(result, axis++, bounds_of(part, bounds->items()));
     } else {
       const Operand positions = operand_of(part);
-      if (positions.rank() > 0) {
-        if (lookup.rank > 0) {
-          reject(ErrorKind::argument, "only one index may be a tensor; see take_along_axis");
-        }
-        lookup = {axis, positions.rank()};
+      if (positions.rank() == 0) {
+        result = take(result, positions, axis);
+      } else if (lookup.rank > 0) {
+        result = picked(result, axis, stretched(positions, lookup_shape), lookup);
+      } else {
+        lookup = {axis, static_cast<int>(lookup_shape.size())};
+        result = take(result, stretched(positions, lookup_shape), axis);
+        axis += lookup.rank;
       }
-      result = take(result, positions, axis);
-      axis += positions.rank();
       picks.push_back(i);
     }
   }
-  // NumPy's rule: if anything stands between the tensor and an integer, its axes come first.
+  // NumPy's rule: if anything stands between the tensors and integers, their axes come first.
   const bool are_apart = !picks.empty() && picks.back() - picks.front() >= picks.size();
   return are_apart ? moved_to_front(result, lookup) : result;
 }

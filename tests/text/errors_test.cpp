@@ -129,7 +129,7 @@ TEST_CASE("mistakes in expressions, and habits from NumPy and PyTorch") {
                    {"x.astype('float16')", "dtype must be a dtype, such as f32, not the string"},
                    {"gelu(x, approximate='fast')", "must be 'none' or 'tanh'"},
                    {"x[x > 0]", "indices must be integers, not bool"},
-                   {"x[i, i]", "only one index may be a tensor"},
+                   {"x[i, [0, 1]]", "sizes 3 and 2 differ"},
                    {"x[0, 4]", "index 4 is out of range for axis"},
                    {"x[0, 0, 0]", "there are 3 indices for 2 axes"},
                    {"x[::0]", "the step can't be 0"},

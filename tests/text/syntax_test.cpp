@@ -46,6 +46,10 @@ TEST_CASE("subscripts are NumPy's") {
       {"arange(6).reshape(2, 3)[None, :, 1:, None]", "i64[1, 2, 2, 1] 1 2 4 5"},
       {"arange(6).reshape(2, 3).T", "i64[3, 2] 0 3 1 4 2 5"},
       {"arange(6).reshape(2, 3)[:, [2, -3]]", "i64[2, 2] 2 0 5 3"},
+      {"arange(6).reshape(2, 3)[arange(2), [2, -3]]", "i64[2] 2 3"},
+      {"arange(6).reshape(2, 3)[[[1], [0]], [2, 0]]", "i64[2, 2] 5 3 2 0"},
+      {"arange(12).reshape(2, 3, 2)[:, [2, 0], [1]]", "i64[2, 2] 5 1 11 7"},
+      {"arange(24).reshape(2, 2, 3, 2)[:, [1], :, [0]]", "i64[1, 2, 3] 6 8 10 18 20 22"},
       {"arange(12).reshape(2, 3, 2)[1, :, [1, 0]]", "i64[2, 3] 7 9 11 6 8 10"},
   });
 }
@@ -56,6 +60,8 @@ TEST_CASE("dimensions are values") {
                                      {"x.reshape(x.shape[0], -1)", "f32[B, 8 * S]"},
                                      {"zeros(x.shape[:-1] + (2,), x.dtype)", "f32[B, S, 2]"},
                                      {"x / S, x.size, x.ndim", "f32[B, S, 8], i64, i64"},
+                                     {"x - x[:, -1:], x[:1] * x, squeeze(x[1:2], 0)",
+                                      "f32[B, S, 8], f32[B, S, 8], f32[S, 8]"},
                                      {"arange(S)[:, None]", "i64[S, 1]"},
                                      {"x[:, 1:] - x[:, :-1]", "f32[B, max(S - 1, 0), 8]"},
                                  });
