@@ -14,7 +14,7 @@ using ir::ElementOp;
 using ir::Index;
 
 // A tile and its copy are on the stack, and stay in the second-level cache.
-constexpr int kTileBytes = 64 * 1024;
+constexpr int kCpuTileBytes = 64 * 1024;
 // Less work than this is not worth a task.
 constexpr int kEntriesPerBlock = 2048;
 constexpr int kMinLanes = 2;
@@ -24,7 +24,7 @@ class CpuSorter final : public Sorter {
  public:
   CpuSorter(const Target& target, const EntryFormat& format, const Index& length) {
     const auto bytes = static_cast<int>(std::bit_ceil(static_cast<unsigned>(format.bytes())));
-    tile_ = kTileBytes / bytes;
+    tile_ = kCpuTileBytes / bytes;
     // Two registers a vector hide the latency of each other's shuffles.
     lanes_ = std::clamp(2 * target.vector_bytes / bytes, kMinLanes, kMaxLanes);
     while (lanes_ > kMinLanes && length.range().max <= lanes_ / 2) {

@@ -18,7 +18,7 @@ constexpr int kEntriesPerThread = 9;
 constexpr int kLongestRowOfOneThread = 17;
 constexpr int kUsualThreads = 256;
 constexpr int kMaxThreads = 512;
-constexpr int kTileBytes = 40 * 1024;
+constexpr int kGpuTileBytes = 40 * 1024;
 
 // Batcher's odd-even merge sort, for any number of entries.
 void sort_in_registers(const Entries& entries, std::vector<Entry>& held) {
@@ -70,7 +70,7 @@ class GpuSorter final : public Sorter {
     if (length.range().max <= kLongestRowOfOneThread) {
       each_ = static_cast<int>(length.range().max) | 1;
     }
-    const auto fitting = static_cast<unsigned>(kTileBytes / (each_ * format.bytes()));
+    const auto fitting = static_cast<unsigned>(kGpuTileBytes / (each_ * format.bytes()));
     threads_ = std::min(static_cast<int>(std::bit_floor(fitting)), kMaxThreads);
     if (threads_ > kUsualThreads &&
         program.assumptions().at_most(length, std::int64_t{kUsualThreads} * each_)) {
