@@ -11,6 +11,24 @@ namespace {
 
 using Value = ProgramDraft::Value;
 
+struct Limits {
+  std::int64_t elements;  ///< Of the first value. Later ones may have twice as many.
+  int fewest_lines;
+  int most_lines;
+  int usual_results;
+};
+
+Limits limits_of(Style style) {
+  switch (style) {
+    case Style::tangled:
+      return {3000, 15, 60, 6};
+    case Style::large:
+      return {4'000'000, 2, 5, 2};
+    default:
+      return {200'000, 2, 14, 2};
+  }
+}
+
 std::string repeated(std::string_view text, int count) {
   return fmt::format("{}", fmt::join(std::vector(count, text), ""));
 }
@@ -18,26 +36,22 @@ std::string repeated(std::string_view text, int count) {
 // A call's arguments are evaluated in any order, so no call here makes two random choices.
 class Generator {
  public:
-  Generator(std::uint64_t seed, Scale scale)
-      : random_(seed),
-        first_elements_(scale == Scale::large ? 4'000'000 : 200'000),
-        scale_(scale) {}
+  Generator(std::uint64_t seed, Style style) : random_(seed), style_(style) {}
 
   RandomProgram generate() {
     add_first_value();
-    const std::int64_t length = scale_ == Scale::large
-                                    ? random_.between(2, 5)
-                                    : random_.between(2, random_.pick({6, 12, 20}));
-    for (int attempt = 0; attempt < 200 && std::ssize(values()) < length; ++attempt) {
+    const std::int64_t length = random_.between(limits_.fewest_lines, limits_.most_lines);
+    for (int attempt = 0; attempt < 10 * length && std::ssize(values()) < length; ++attempt) {
       draft_.try_line(guess());
     }
     std::vector<std::string> results = {values().back().name};
-    while (results.size() < 5 && random_.one_in(2)) {
+    while (!random_.one_in(limits_.usual_results)) {
       results.push_back(random_.pick(values()).name);
     }
     RandomProgram program{draft_.text_returning(comma_separated(results))};
     const ir::Graph graph = ops::parse_program(program.text, "random.kiln");
     const RunOptions options = choose_options(graph);
+    program.fuse = !random_.one_in(30);
     for (const Dimensions& dimensions : choose_sizes(graph)) {
       program.calls.push_back({draw_inputs(graph, random_, dimensions, data_), options});
     }
@@ -57,6 +71,9 @@ class Generator {
     if (random_.one_in(40)) {
       return 0;
     }
+    if (style_ == Style::tangled) {
+      return random_.pick({1, 2, 4, 4, 6, 8, 8, 16, 16, 33, 64, 200});
+    }
     if (random_.one_in(5)) {
       return random_.pick({256, 257, 768, 1000, 1024, 2048, 4096, 4097, 20000, 65536, 70001});
     }
@@ -66,14 +83,14 @@ class Generator {
 
   void add_first_value() {
     Sizes shape;
-    std::int64_t room = first_elements_;
+    std::int64_t room = limits_.elements;
     for (const int rank = random_.pick({1, 2, 2, 2, 3, 3, 4}); std::ssize(shape) < rank;) {
       if (const std::int64_t size = any_size(); size <= room) {
         room /= std::max<std::int64_t>(size, 1);
         shape.push_back(size);
       }
     }
-    if (scale_ == Scale::large) {
+    if (style_ == Style::large) {
       shape[random_.between(0, std::ssize(shape) - 1)] *= room;
     }
     std::vector<std::string> sizes;
@@ -199,7 +216,7 @@ class Generator {
   }
 
   std::string join(const Value& x, int axis) {
-    switch (random_.between(0, 4)) {
+    switch (random_.between(0, 6)) {
       case 0:
         return fmt::format("stack([{0}, {0} * 2], axis={1})", x.name, axis);
       case 1: {
@@ -210,6 +227,11 @@ class Generator {
       case 2: {
         const char* window = random_.pick({"(2, 3), stride=(1, 2)", "2", "3, stride=2, padding=1"});
         return fmt::format("{}_pool2d({}, {})", random_.pick({"max", "avg"}), x.name, window);
+      }
+      case 3: {
+        const std::string piece = subscript(x, axis) + ", ";
+        return fmt::format("concatenate([{}], axis={})", repeated(piece, random_.pick({3, 5, 40})),
+                           axis);
       }
       default: {
         const std::string other =
@@ -280,7 +302,11 @@ class Generator {
   }
 
   std::string guess() {
-    const Value x = random_.one_in(4) ? random_.pick(values()) : values().back();
+    const bool is_tangled = style_ == Style::tangled;
+    const Value x = random_.one_in(is_tangled ? 2 : 4) ? random_.pick(values()) : values().back();
+    if (is_tangled && random_.one_in(2)) {
+      return fmt::format("{} + {}", values().back().name, random_.pick(values()).name);
+    }
     const std::int64_t roll = random_.between(0, x.rank() == 0 ? 35 : 99);
     if (roll < 36) {
       return roll < 10 && !x.is_inexact ? discontinuous(x) : continuous(x);
@@ -346,15 +372,15 @@ class Generator {
   Random random_;
   Values data_ = random_.pick({Values::whole, Values::whole, Values::whole, Values::ordinary,
                                Values::ordinary, Values::wide});
-  std::int64_t first_elements_;
-  Scale scale_;
-  ProgramDraft draft_{2 * first_elements_, data_};
+  Style style_;
+  Limits limits_ = limits_of(style_);
+  ProgramDraft draft_{2 * limits_.elements, data_};
 };
 
 }  // namespace
 
-RandomProgram random_program(std::uint64_t seed, Scale scale) {
-  return Generator(seed, scale).generate();
+RandomProgram random_program(std::uint64_t seed, Style style) {
+  return Generator(seed, style).generate();
 }
 
 }  // namespace kiln::test

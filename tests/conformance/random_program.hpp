@@ -16,16 +16,18 @@ struct RandomProgram {
   };
 
   std::string text;
+  bool fuse = true;
   /// Several if it has named dimensions, so that a variant meets sizes it was not made for.
   std::vector<Call> calls;
 };
 
-enum class Scale : std::uint8_t {
-  small,  ///< Up to 400,000 elements, and mostly far fewer.
-  large,  ///< Millions of elements, which fill a GPU and so get other schedules.
+enum class Style : std::uint8_t {
+  plain,    ///< A few lines, on up to 400,000 elements and mostly far fewer.
+  tangled,  ///< Dozens of lines that share their values, on small tensors: a test of fusion.
+  large,    ///< Millions of elements, which fill a GPU and so get other schedules.
 };
 
 /// The same seed gives the same program on every machine.
-RandomProgram random_program(std::uint64_t seed, Scale scale);
+RandomProgram random_program(std::uint64_t seed, Style style);
 
 }  // namespace kiln::test

@@ -1,6 +1,6 @@
-// KILN_FUZZ_COUNT programs are run, from seed KILN_FUZZ_SEED on, over KILN_FUZZ_THREADS threads.
-// One in 50 of that, or KILN_FUZZ_LARGE_COUNT, is the number of large ones. KILN_FUZZ_PRINT=1 shows
-// each program before it runs, which places a crash.
+// KILN_FUZZ_COUNT plain programs are run, and a share of that number in the other styles, from seed
+// KILN_FUZZ_SEED on and over KILN_FUZZ_THREADS threads. To repeat one failure, give its test case
+// and seed, and a count of 1. KILN_FUZZ_PRINT=1 shows each program first, which places a crash.
 #include "tests/conformance/random_program.hpp"
 
 #include <doctest/doctest.h>
@@ -11,6 +11,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/arithmetic.hpp"
 #include "base/environment.hpp"
 #include "ir/interpreter/compare.hpp"
 #include "ir/simplify.hpp"
@@ -44,8 +45,25 @@ std::string front_end_problems(const RandomProgram& program) {
   return {};
 }
 
+/// What the compiler's own checks, and the verifiers of both IRs, find.
+std::string lowering_problems(const RandomProgram& program) {
+  const ir::Graph graph = ops::parse_program(program.text, "random.kiln");
+  const auto& [inputs, options] = program.calls[0];
+  const codegen::Call call = call_of(graph, inputs, options);
+  // gfx1036 is so small that these programs fill it.
+  for (const char* target : {"sm_90a", "gfx90a", "gfx1036", "cpu:x86-64-v3"}) {
+    try {
+      codegen::lower(graph, call, parse_target(target), {.fuse = program.fuse, .explain = true});
+    } catch (const Error& error) {
+      return fmt::format("{}: {}\n{}{}", target, error.what(), program.text,
+                         describe_call(inputs, options));
+    }
+  }
+  return {};
+}
+
 /// Runs `test` on each of `count` programs, and fails for each that has problems.
-void for_each_program(std::int64_t count, Scale scale,
+void for_each_program(std::int64_t count, Style style,
                       const std::function<std::string(const RandomProgram&)>& test) {
   const std::int64_t first = setting("KILN_FUZZ_SEED", 1);
   std::atomic<std::int64_t> next = first;
@@ -54,7 +72,7 @@ void for_each_program(std::int64_t count, Scale scale,
       RandomProgram program;
       std::string problems;
       try {
-        program = random_program(seed, scale);
+        program = random_program(seed, style);
         if (environment("KILN_FUZZ_PRINT")) {
           fmt::print(stderr, "seed {}\n{}", seed, program.text);
         }
@@ -72,17 +90,17 @@ void for_each_program(std::int64_t count, Scale scale,
   }
 }
 
-std::int64_t program_count() {
-  return setting("KILN_FUZZ_COUNT", 16);
+std::int64_t program_count(std::int64_t one_in = 1) {
+  return ceil_div(setting("KILN_FUZZ_COUNT", 16), one_in);
 }
 
-void check_on_device(std::int64_t count, Scale scale) {
+void check_on_device(std::int64_t count, Style style) {
   const Device& device = device_under_test();
   std::mutex mutex;
   int calls = 0;
   double undetermined = 0;
-  for_each_program(count, scale, [&](const RandomProgram& random) {
-    const Program program(random.text);
+  for_each_program(count, style, [&](const RandomProgram& random) {
+    const Program program(random.text, {.fuse = random.fuse});
     for (const auto& [inputs, options] : random.calls) {
       const Outcome outcome = program.run(inputs, options);
       if (!outcome.problems.empty()) {
@@ -101,39 +119,33 @@ void check_on_device(std::int64_t count, Scale scale) {
 }
 
 TEST_CASE("random programs print, parse back and simplify" * doctest::test_suite("no device")) {
-  for_each_program(program_count(), Scale::small, [](const RandomProgram& program) {
+  for_each_program(program_count(), Style::plain, [](const RandomProgram& program) {
     const std::string problems = front_end_problems(program);
     return problems.empty() ? problems : problems + program.text;
   });
 }
 
-// The verifiers of both IRs are the check. Nothing is compiled, so this covers many programs, and
-// targets that can't run here.
+// Nothing is compiled, so this covers many programs, and targets that can't run here.
 TEST_CASE("random programs are lowered for every kind of target" *
           doctest::test_suite("no device")) {
-  for_each_program(program_count(), Scale::small, [](const RandomProgram& program) {
-    const ir::Graph graph = ops::parse_program(program.text, "random.kiln");
-    const auto& [inputs, options] = program.calls[0];
-    const codegen::Call call = call_of(graph, inputs, options);
-    // gfx1036 is so small that these programs fill it.
-    for (const char* target : {"sm_90a", "gfx90a", "gfx1036", "cpu:x86-64-v3"}) {
-      try {
-        codegen::lower(graph, call, parse_target(target), {.explain = true});
-      } catch (const Error& error) {
-        return fmt::format("{}: {}\n{}{}", target, error.what(), program.text,
-                           describe_call(inputs, options));
-      }
-    }
-    return std::string();
-  });
+  for_each_program(program_count(), Style::plain, lowering_problems);
+}
+
+TEST_CASE("tangled random programs are lowered for every kind of target" *
+          doctest::test_suite("no device")) {
+  for_each_program(program_count(4), Style::tangled, lowering_problems);
 }
 
 TEST_CASE("random programs agree with the interpreter") {
-  check_on_device(program_count(), Scale::small);
+  check_on_device(program_count(), Style::plain);
+}
+
+TEST_CASE("tangled random programs agree with the interpreter") {
+  check_on_device(program_count(10), Style::tangled);
 }
 
 TEST_CASE("large random programs agree with the interpreter" * doctest::test_suite("large")) {
-  check_on_device(setting("KILN_FUZZ_LARGE_COUNT", program_count() / 50), Scale::large);
+  check_on_device(program_count(50), Style::large);
 }
 
 }  // namespace
