@@ -44,6 +44,11 @@ constexpr auto kKinds = std::to_array<std::array<const char*, 2>>({
     {"x: bf16[5000, 128], i: i64[77]", "take(x, i, axis=0)"},
     {"x: f32[500, 64], i: i64[70, 64], v: f32[70, 64]", "scatter_add(x, 0, i, v)"},
     {"x: bf16[500], i: i32[70], v: bf16[70]", "scatter_add(x, 0, i, v)"},
+    {"x: f32[64, 1000]", "sort(x, axis=-1)"},
+    {"x: f64[3, 100000]", "argsort(x, axis=-1)"},
+    {"x: bf16[8, 50257]", "topk(x, 50)[1]"},
+    {"x: bf16[64, 4097]", "x[:, 1:] * 2"},
+    {"x: f16[8, 512, 64], v: f16[8, 1, 64], at: i64", "update_slice(x, v, (0, at, 0))"},
     {"x: u8[1099511627776]", "x + 1"},
 });
 

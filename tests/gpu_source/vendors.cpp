@@ -85,6 +85,25 @@ TEST_CASE("on AMD a held row's 16-byte loads are all in flight before the first 
   }
 }
 
+TEST_CASE("on AMD the shim gives the same instructions as hipRTC's own header") {
+  const Target target = parse_target("gfx942");
+  if (!has_compiler(target)) {
+    return;
+  }
+  detail::Compiler& compiler = detail::compiler_for(target);
+  for (const codegen::Kernel& kernel :
+       {operations_kernel(f32, float_operations(f32)),
+        operations_kernel(f64, float_operations(f64)), fault_kernel()}) {
+    INFO(kernel.name);
+    const std::string generated = codegen::print_gpu_source(kernel, target);
+    const std::string unmarked = generated.substr(generated.find('\n'));
+    const detail::CompileJob with_shim = {target, generated, kernel.name};
+    const detail::CompileJob with_header = {target, unmarked, kernel.name};
+    CHECK(compiler.options(with_shim) != compiler.options(with_header));
+    CHECK((compiler.assembly(with_shim) == compiler.assembly(with_header)));
+  }
+}
+
 TEST_CASE("the emulator is given the very source that the GPU is") {
   for (const char* name : {"sm_90a", "gfx90a"}) {
     const Target target = parse_target(name);
