@@ -90,7 +90,9 @@ TEST_CASE("reductions beside an axis whose size is 0 or 1") {
 
 TEST_CASE("sums and argmax across the lanes of a wave") {
   const Program program("x: f32[N]", "sum(x), argmax(x)");
-  for (const auto& [count, total] : {std::pair{32, 528}, {33, 561}, {64, 2080}, {65, 2145}}) {
+  // A thread takes up to 16 elements, so it is the longer rows that end in lane 63.
+  for (const auto& [count, total] :
+       {std::pair{32, 528}, {33, 561}, {64, 2080}, {65, 2145}, {1024, 524800}, {1025, 525825}}) {
     std::vector<double> values(count);
     std::iota(values.begin(), values.end(), 1);
     program.expect({array_of(f32, values)}, {scalar_of(f32, total), scalar_of(i64, count - 1)});

@@ -16,7 +16,7 @@ plant_in_kernels(dropped_barrier_in_reduction emu:sm_80 "reductions of rows*" ${
 plant_in_kernels(dropped_barrier_in_transpose emu:gfx1100 "transposes" ${drop_barriers})
 
 # A butterfly that never crosses to the wave's other half, and a lane's number taken modulo 32.
-plant_in_kernels(32_lanes_in_reduction emu:gfx90a "reductions of rows*"
+plant_in_kernels(32_lanes_in_reduction emu:gfx90a "sums and argmax across*"
                  [[s/__shfl_xor\((\w+), 32\)/__shfl_xor(\1, 0)/]])
 plant_in_kernels(32_lanes_in_scan emu:gfx90a "scans" [[s/__shfl\((\w+), /&31 \& /]])
 

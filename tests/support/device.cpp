@@ -31,7 +31,7 @@ Device open_device() {
         !(name.starts_with("cuda:") || name.starts_with("hip:"))) {
       throw;
     }
-    skip(error.what());
+    skip(std::string("this needs a GPU: ") + error.what());
     std::exit(kSkipStatus);
   }
 }
