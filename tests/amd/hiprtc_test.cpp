@@ -9,7 +9,7 @@
 #include "runtime/hsa/backend.hpp"
 #include "runtime/hsa/code_object.hpp"
 #include "tests/amd/hip_kernels.hpp"
-#include "tests/support/surroundings.hpp"
+#include "tests/support/failures.hpp"
 
 namespace kiln::test {
 namespace {

@@ -13,7 +13,7 @@
 #include "runtime/hsa/backend.hpp"
 #include "runtime/registry.hpp"
 #include "tests/amd/hip_kernels.hpp"
-#include "tests/support/surroundings.hpp"
+#include "tests/support/failures.hpp"
 
 namespace {
 
