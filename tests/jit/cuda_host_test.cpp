@@ -67,7 +67,7 @@ class Host {
 TEST_CASE("a program with temporaries runs on the caller's stream, and in the caller's graph") {
   const Device& device = device_under_test();
   if (device.name() != "cuda:0") {
-    return skip("the caller's stream and graph need a GPU, and KILN_DEVICE=cuda:0");
+    return skip("running on the caller's stream and graph needs a GPU, and KILN_DEVICE=cuda:0");
   }
   const Host host;
   const Stream stream = Stream::borrow(host.stream, device);
@@ -84,7 +84,8 @@ TEST_CASE("a program with temporaries runs on the caller's stream, and in the ca
   };
 
   host.fill(1);
-  add_total(1).prepare(x).run(stream, {x}, {y});
+  // Several launches, so that the total goes through a temporary.
+  CHECK(counted([&] { add_total(1).prepare(x).run(stream, {x}, {y}); }).launches > 1);
   CHECK(is_all(y, 1 + kSize));
 
   // One function is compiled during the capture, and both are gone before the replays.

@@ -82,6 +82,8 @@ class DecimalComma {
 
 }  // namespace
 
+TEST_SUITE_BEGIN("no device");
+
 TEST_CASE("a swept row count needs at most 4 binaries") {
   check_sweeps("x: bf16[N, 4096], w: bf16[4096]", 4);
   check_sweeps("x: f32[N, 768], w: f32[768]", 4);
@@ -126,5 +128,7 @@ TEST_CASE("source depends on neither the locale nor the user's names, and includ
     CHECK(source_of(plain, kTargets[i]) == expected[i]);
   }
 }
+
+TEST_SUITE_END();
 
 }  // namespace kiln::test
