@@ -19,9 +19,9 @@ using ir::ReduceOp;
 namespace {
 
 // The arithmetic of one composition.
-class Precision {
+class WorkingPrecision {
  public:
-  explicit Precision(const Expr& x) : result_(float_dtype(arithmetic_dtype(x))) {}
+  explicit WorkingPrecision(const Expr& x) : result_(float_dtype(arithmetic_dtype(x))) {}
 
   bool is_approximate() const { return is_small_float(result_); }
 
@@ -74,7 +74,7 @@ Expr approximate_normal_cdf(const Expr& x) {
 }
 
 // (1 + tanh(u)) / 2 is the logistic function of 2u, which is cheaper and does not cancel.
-Expr tanh_gelu(const Expr& x, const Precision& precision) {
+Expr tanh_gelu(const Expr& x, const WorkingPrecision& precision) {
   const double linear =
       -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * precision.exponent_scale();
   const Expr exponent = x * polynomial(x * x, std::array{0.044715 * linear, linear});
@@ -96,20 +96,20 @@ Expr relu(const Operand& x) {
 
 Expr sigmoid(const Operand& x) {
   const Call call("sigmoid", x);
-  const Precision precision(x);
+  const WorkingPrecision precision(x);
   return precision.rounded(precision.inverse(precision.logistic_divisor(widened(x))));
 }
 
 Expr silu(const Operand& x) {
   const Call call("silu", x);
-  const Precision precision(x);
+  const WorkingPrecision precision(x);
   const Expr wide = widened(x);
   return precision.rounded(precision.quotient(wide, precision.logistic_divisor(wide)));
 }
 
 Expr gelu(const Operand& x, const GeluOptions& options) {
   const Call call("gelu", x);
-  const Precision precision(x);
+  const WorkingPrecision precision(x);
   const Expr wide = widened(x);
   if (options.approximate == GeluApproximation::tanh) {
     return precision.rounded(tanh_gelu(wide, precision));
@@ -123,7 +123,7 @@ Expr gelu(const Operand& x, const GeluOptions& options) {
 Expr softmax(const Operand& x, int axis) {
   const Call call("softmax", x);
   axis = resolve_axis(axis, x.rank());
-  const Precision precision(x);
+  const WorkingPrecision precision(x);
   const Expr weights = precision.exp(shifted(x, axis));
   return precision.rounded(weights * precision.inverse(reduced(ReduceOp::sum, weights, {axis})));
 }
@@ -131,7 +131,7 @@ Expr softmax(const Operand& x, int axis) {
 Expr log_softmax(const Operand& x, int axis) {
   const Call call("log_softmax", x);
   axis = resolve_axis(axis, x.rank());
-  const Precision precision(x);
+  const WorkingPrecision precision(x);
   const Expr logits = shifted(x, axis);
   return precision.rounded(logits - log(reduced(ReduceOp::sum, precision.exp(logits), {axis})));
 }
