@@ -63,10 +63,23 @@ NodePtr packed(const NodePtr& node) {
                   on_bytes(ElementOp::shift_left, every_other(1), constant({u8, 4})));
 }
 
+// A MatMul that sums just one term.
+NodePtr outer_product(const Node& product, std::vector<NodePtr> operands) {
+  for (NodePtr& operand : operands) {
+    operand = make_node(ir::Elementwise{ElementOp::cast}, product.dtype, operand->shape, {operand});
+    operand = make_node(ir::Broadcast{}, product.dtype, product.shape, {operand});
+  }
+  return make_node(ir::Elementwise{ElementOp::multiply}, product.dtype, product.shape,
+                   std::move(operands));
+}
+
 NodePtr rewritten(const NodePtr& node, std::vector<NodePtr> operands) {
   // Nothing reads an empty value, so what it is computed from does not matter.
-  if (is_empty(node)) {
+  if (is_empty(node) || (node->is<ir::MatMul>() && is_empty(operands[0]))) {
     return zeros(node->dtype, node->shape);
+  }
+  if (node->is<ir::MatMul>() && operands[0]->shape.back() == 1) {
+    return outer_product(*node, std::move(operands));
   }
   const auto* concat = node->as<ir::Concat>();
   if (concat != nullptr &&

@@ -147,11 +147,18 @@ Indices reduced_shape(const Node& reduce) {
   return shape;
 }
 
-Indices position_under_reduce(const Node& reduce, Indices position, const Axes& columns) {
-  const Indices shape = reduced_shape(reduce);
+Indices position_under_anchor(const Node& anchor, int number, Indices position,
+                              const Axes& columns) {
+  if (anchor.is<MatMul>()) {
+    position[position.size() - 1 - number] = offset_in(columns);
+  }
+  if (!anchor.is<Reduce>()) {
+    return position;
+  }
+  const Indices shape = reduced_shape(anchor);
   const Indices within =
       extents_of(columns) == shape ? variables_of(columns) : unflatten(offset_in(columns), shape);
-  const std::vector<int>& axes = reduce.as<Reduce>()->axes;
+  const std::vector<int>& axes = anchor.as<Reduce>()->axes;
   for (std::size_t i = 0; i < axes.size(); ++i) {
     position[axes[i]] = within[i];
   }
@@ -160,11 +167,6 @@ Indices position_under_reduce(const Node& reduce, Indices position, const Axes& 
 
 Indices position_in_piece(const Node& piece, int axis, const Index& start, Indices position) {
   position[axis] = piece.shape[axis] == 1 ? 0 : position[axis] - start;
-  return position;
-}
-
-Indices position_under_matmul(int number, Indices position, const Index& depth) {
-  position[position.size() - 1 - number] = depth;
   return position;
 }
 

@@ -46,17 +46,15 @@ std::optional<AxisSplit> split_at_division(Axes& axes, const Index& index);
 /// Where a view reads its operand.
 Indices position_under_view(const Node& view, const Indices& position);
 
-/// Where a Reduce reads its operand, as `columns` run over the reduced axes.
-Indices position_under_reduce(const Node& reduce, Indices position, const Axes& columns);
+/// Where an anchor reads its operand `number`, as `columns` run over the axes that it combines.
+Indices position_under_anchor(const Node& anchor, int number, Indices position,
+                              const Axes& columns);
 
 /// The sizes of the axes that a Reduce combines.
 Indices reduced_shape(const Node& reduce);
 
 /// Where a Concat reads `piece`, which starts at `start`.
 Indices position_in_piece(const Node& piece, int axis, const Index& start, Indices position);
-
-/// Where a MatMul reads its operand `number`, as `depth` runs over the axis that it sums.
-Indices position_under_matmul(int number, Indices position, const Index& depth);
 
 /// Whether `node` shapes its kernel: a MatMul, or a Reduce or Scan over more than one element.
 bool is_anchor(const Node& node);

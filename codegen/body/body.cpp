@@ -124,7 +124,53 @@ void Body::substitute(std::span<const Index> variables, std::span<const Index> v
   for_each_index([&](Index& index) { index = ir::substitute(index, variables, values); });
 }
 
+void Body::remove_unused_steps() {
+  std::vector<int> numbers(steps.size(), kNoStep);
+  const auto for_each_reference = [](auto& user, const auto& visit) {
+    if constexpr (requires { user.operands; }) {
+      std::ranges::for_each(user.operands, visit);
+    } else {
+      visit(user.value);
+    }
+    if (user.mask != kNoStep) {
+      visit(user.mask);
+    }
+  };
+  const auto mark = [&](int step) { numbers[step] = step; };
+  const auto renumber = [&](int& step) { step = numbers[step]; };
+  for (Store& store : stores) {
+    for_each_reference(store, mark);
+  }
+  for (std::ptrdiff_t step = std::ssize(steps) - 1; step >= 0; --step) {
+    if (numbers[step] != kNoStep) {
+      for_each_reference(steps[step], mark);
+    }
+  }
+  std::vector<Step> kept;
+  for (std::size_t step = 0; step < steps.size(); ++step) {
+    if (numbers[step] != kNoStep) {
+      numbers[step] = static_cast<int>(kept.size());
+      for_each_reference(kept.emplace_back(std::move(steps[step])), renumber);
+    }
+  }
+  steps = std::move(kept);
+  for (Store& store : stores) {
+    for_each_reference(store, renumber);
+  }
+  std::erase_if(products, [&](const Product& product) { return numbers[product.sum] == kNoStep; });
+  for (Product& product : products) {
+    product = {numbers[product.left], numbers[product.right], numbers[product.sum]};
+  }
+}
+
 void Body::simplify_axes() {
+  if (kind == ir::Group::Kind::matmul) {
+    const Axes matrix(rows.end() - 2, rows.end());
+    rows.resize(rows.size() - 2);
+    join_neighbours(*this, rows);
+    rows = joined(rows, matrix);
+    return;
+  }
   split_divided_axes(*this, rows);
   join_neighbours(*this, rows);
   if (kind != ir::Group::Kind::sort) {

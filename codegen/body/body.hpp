@@ -42,6 +42,8 @@ struct Step {
   ir::ElementOp element = ir::ElementOp::cast;
   ir::ReduceOp reduce = ir::ReduceOp::sum;
   bool wraps = false;
+  /// Marks the cast that gives i4 element `index` of the packed tensor `number`.
+  bool unpacks = false;
   FaultCode fault = FaultCode::none;
 
   int stage = 0;  ///< How many rounds of reductions or scans it takes, its own included.
@@ -67,6 +69,13 @@ struct Access {
   int step = kNoStep;  ///< That of a load; kNoStep for a store.
 };
 
+/// The steps of one MatMul: `sum` adds up the products of `left` and `right`.
+struct Product {
+  int left = kNoStep;
+  int right = kNoStep;
+  int sum = kNoStep;
+};
+
 struct Body {
   ir::Group::Kind kind = ir::Group::Kind::map;
   ir::Axes rows;
@@ -82,6 +91,11 @@ struct Body {
   /// For a sort.
   bool descending = false;
   ir::Index kept;
+
+  /// For a matmul, which is also a valid reduction. Its last two rows are those of `left` and of
+  /// `right`, even if their extent is 1, and any before them are the batch.
+  std::vector<Product> products;
+  bool tf32 = false;
 
   int stages() const;
   /// The reduce or scan steps of one stage, from 1.
@@ -104,6 +118,9 @@ struct Body {
 
   /// Cuts axes where that removes a division, and joins neighbours that every index treats as one.
   void simplify_axes();
+
+  /// Drops the steps that no store needs.
+  void remove_unused_steps();
 };
 
 /// Whether `offset` moves to a neighbouring element, either way, when `axis` moves by one.

@@ -40,6 +40,9 @@ class BodyBuilder {
         body_.stores.push_back(store);
       }
     }
+    if (!group_.products.empty()) {
+      adopt_axes_of_product();
+    }
     body_.simplify_axes();
     return std::move(body_);
   }
@@ -50,6 +53,30 @@ class BodyBuilder {
     int mask;
     int step;
   };
+
+  // The group has the axes of what it writes, each of which is a part of one of the product's.
+  void adopt_axes_of_product() {
+    const Node& product = *group_.products[0];
+    body_.tf32 = product.as<ir::MatMul>()->tf32;
+    body_.rows.clear();
+    Indices variables;
+    Indices values;
+    for (int axis = 0; axis < product.rank(); ++axis) {
+      const Index& extent = product.shape[axis];
+      const Index variable = Index::variable(extent == 1 ? 2 : extent);
+      if (extent != 1 || axis >= product.rank() - 2) {
+        body_.rows.push_back({variable, extent});
+      }
+      for (const ir::Axis& part : group_.rows) {
+        if (depends_on(group_.product_position[axis], part.variable)) {
+          const Index stride = stride_of(group_.product_position[axis], part.variable).value();
+          variables.push_back(part.variable);
+          values.push_back(floor_mod(floor_div(variable, stride), part.extent));
+        }
+      }
+    }
+    body_.substitute(variables, values);
+  }
 
   Store make_store(const ir::Group::Write& write) {
     const Node& node = *write.value;
@@ -71,7 +98,7 @@ class BodyBuilder {
               .mask = target.valid,
               .accumulates = scatter != nullptr};
     }
-    const bool per_row = group_.kind == ir::Group::Kind::reduce &&
+    const bool per_row = (group_.kind == ir::Group::Kind::reduce || !group_.products.empty()) &&
                          std::ranges::none_of(group_.columns, [&](const ir::Axis& axis) {
                            return depends_on(position, axis);
                          });
@@ -183,8 +210,25 @@ class BodyBuilder {
       const int data = operand(node, 0, source.position, both(mask, source.valid));
       return element(ElementOp::where, node.dtype, {source.valid, data, constant({node.dtype, 0})});
     }
+    if (node.is<ir::MatMul>()) {
+      return multiplied(node, position);
+    }
     return node.is<ir::UpdateSlice>() ? updated(node, position, mask)
                                       : combined(node, position, mask);
+  }
+
+  int multiplied(const Node& node, const Indices& position) {
+    std::vector<int> factors;
+    std::vector<int> widened;
+    for (const int number : {0, 1}) {
+      factors.push_back(operand(
+          node, number, position_under_anchor(node, number, position, group_.columns), kNoStep));
+      widened.push_back(element(ElementOp::cast, node.dtype, {factors.back()}));
+    }
+    const int term = element(ElementOp::multiply, node.dtype, std::move(widened));
+    const int sum = add({.kind = Step::Kind::reduce, .dtype = node.dtype, .operands = {term}});
+    body_.products.push_back({factors[0], factors[1], sum});
+    return sum;
   }
 
   int combined(const Node& node, const Indices& position, int mask) {
@@ -203,7 +247,7 @@ class BodyBuilder {
       return finds_position ? constant({i64, 0}) : operand(node, 0, position, mask);
     }
     const int input =
-        operand(node, 0, position_under_reduce(node, position, group_.columns), kNoStep);
+        operand(node, 0, position_under_anchor(node, 0, position, group_.columns), kNoStep);
     return add({.kind = Step::Kind::reduce,
                 .dtype = node.dtype,
                 .operands = {input},
@@ -338,7 +382,13 @@ class BodyBuilder {
       return load;
     }
     const int shift = element(ElementOp::cast, i8, {index_value(floor_mod(offset, 2) * 4, mask)});
-    return element(ElementOp::cast, i4, {element(ElementOp::shift_right, i8, {load, shift})});
+    return add({.kind = Step::Kind::element,
+                .dtype = i4,
+                .operands = {element(ElementOp::shift_right, i8, {load, shift})},
+                .index = offset,
+                .number = source.number,
+                .unpacks = mask == kNoStep,
+                .cost = 1});
   }
 
   const ir::Group& group_;

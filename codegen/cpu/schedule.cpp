@@ -4,6 +4,7 @@
 
 #include "codegen/cpu/row_segment.hpp"
 #include "codegen/cpu/transpose.hpp"
+#include "codegen/matmul/problem.hpp"
 #include "codegen/sort/schedule.hpp"
 
 namespace kiln::codegen {
@@ -140,6 +141,9 @@ class NestSchedule {
 void schedule_for_cpu(ProgramBuilder& program, Body body) {
   if (body.kind == ir::Group::Kind::sort) {
     return schedule_sort(program, body);
+  }
+  if (body.kind == ir::Group::Kind::matmul) {
+    body = matmul::Problem(program, std::move(body)).as_reduction();
   }
   if (body.stores[0].accumulates) {
     cpu::add_in_order(body);

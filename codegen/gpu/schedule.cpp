@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/matmul/schedule.hpp"
 #include "codegen/sort/schedule.hpp"
 
 namespace kiln::codegen {
@@ -16,6 +17,8 @@ void schedule_for_gpu(ProgramBuilder& program, Body body) {
   switch (body.kind) {
     case ir::Group::Kind::reduce:
       return gpu::schedule_reduce(program, std::move(body));
+    case ir::Group::Kind::matmul:
+      return schedule_matmul(program, std::move(body));
     case ir::Group::Kind::scan:
       return gpu::schedule_scan(program, std::move(body));
     case ir::Group::Kind::sort:

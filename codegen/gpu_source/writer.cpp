@@ -25,9 +25,9 @@ void Writer::plain_line(std::string_view text) {
   body_.append(text).push_back('\n');
 }
 
-void Writer::close() {
+void Writer::close(std::string_view brace) {
   --depth_;
-  plain_line("}");
+  plain_line(brace);
 }
 
 std::string Writer::fresh_name() {

@@ -33,7 +33,7 @@ class Writer {
 
   /// What follows is indented, up to the brace that `close` writes.
   void indent() { ++depth_; }
-  void close();
+  void close(std::string_view brace = "}");
 
   /// Names count up in the order of the text, so equal kernels print alike.
   std::string fresh_name();

@@ -97,6 +97,12 @@ Value Builder::scalar_parameter(DType dtype) {
       {.opcode = Opcode::parameter, .type = {dtype}, .immediate = kernel_.parameters.size() - 1});
 }
 
+Value Builder::tensor_map_parameter() {
+  const Value map = scalar_parameter(u64);
+  kernel_.parameters.back().is_tensor_map = true;
+  return map;
+}
+
 Value Builder::block_index() {
   return append_pure({.opcode = Opcode::block_index, .type = {i32}});
 }
@@ -177,12 +183,12 @@ void Builder::assign(Value variable, Value value) {
           .operands = {variable, splat(value, lanes_of(variable))}});
 }
 
-void Builder::fill_body(Instruction instruction, const std::function<void(Value)>& body) {
+Value Builder::fill_body(Instruction instruction, const std::function<void(Value)>& body) {
   const Value owner = create(std::move(instruction), innermost());
   open_.push_back(owner);
   body(owner);
   open_.pop_back();
-  place(owner);
+  return place(owner);
 }
 
 void Builder::loop(Value begin, Value end, Value step, const std::function<void(Value)>& body) {
@@ -226,6 +232,28 @@ void Builder::fault(int record, FaultCode code, Value value, Value limit) {
           .operands = {value, limit},
           .immediate = static_cast<std::uint64_t>(code),
           .buffer = record});
+}
+
+Value Builder::foreign_value(DType dtype, std::string text, std::vector<Value> operands) {
+  return append({.opcode = Opcode::foreign,
+                 .type = {dtype},
+                 .operands = std::move(operands),
+                 .text = std::move(text)});
+}
+
+void Builder::foreign_statement(std::string text, std::vector<Value> operands) {
+  append({.opcode = Opcode::foreign,
+          .operands = std::move(operands),
+          .immediate = 1,
+          .text = std::move(text)});
+}
+
+Value Builder::address(int buffer) {
+  return append_pure({.opcode = Opcode::address, .type = {u64}, .buffer = buffer});
+}
+
+Value Builder::hook(std::string parameters, const std::function<void()>& body) {
+  return fill_body({.opcode = Opcode::hook, .text = std::move(parameters)}, [&](Value) { body(); });
 }
 
 }  // namespace kiln::codegen

@@ -32,9 +32,10 @@ class Builder {
   /// The value, if it is a constant or a splat of one.
   std::optional<Scalar> constant_of(Value value) const;
 
-  /// Each of these two adds a parameter.
+  /// Each of these three adds a parameter.
   int global_buffer(DType dtype, bool written);
   Value scalar_parameter(DType dtype);
+  Value tensor_map_parameter();
   int shared_buffer(DType dtype, std::int64_t size);
 
   Value constant(Scalar value);
@@ -95,13 +96,18 @@ class Builder {
   void cluster_store(int buffer, Value offset, Value value, Value block);
   void fault(int record, FaultCode code, Value value, Value limit);
 
+  Value foreign_value(DType dtype, std::string text, std::vector<Value> operands = {});
+  void foreign_statement(std::string text, std::vector<Value> operands);
+  Value address(int buffer);
+  Value hook(std::string parameters, const std::function<void()>& body);
+
  private:
   Value innermost() const { return open_.empty() ? Value() : open_.back(); }
   Value create(Instruction instruction, Value owner);
   Value place(Value value);
   Value append(Instruction instruction);
   Value append_pure(Instruction instruction);
-  void fill_body(Instruction instruction, const std::function<void(Value)>& body);
+  Value fill_body(Instruction instruction, const std::function<void(Value)>& body);
   std::optional<Instruction> access(Opcode opcode, int buffer, Type type,
                                     std::vector<Value> operands, Value mask, int alignment);
 

@@ -104,8 +104,10 @@ class Verifier {
   std::vector<bool> visible_;
 };
 
-bool has_effect(Opcode opcode) {
-  switch (opcode) {
+bool has_effect(const Instruction& instruction) {
+  switch (instruction.opcode) {
+    case Opcode::foreign:
+      return instruction.immediate != 0;
     case Opcode::store:
     case Opcode::prefetch:
     case Opcode::atomic_add:
@@ -126,7 +128,7 @@ void sweep(Kernel& kernel, std::vector<Value>& body, std::vector<bool>& needed) 
   for (auto value = body.rbegin(); value != body.rend(); ++value) {
     Instruction& instruction = kernel.instructions[value->id];
     sweep(kernel, instruction.body, needed);
-    if (needed[value->id] || has_effect(instruction.opcode) || !instruction.body.empty()) {
+    if (needed[value->id] || has_effect(instruction) || !instruction.body.empty()) {
       needed[value->id] = true;
       for (const Value operand : instruction.operands) {
         needed[operand.id] = true;

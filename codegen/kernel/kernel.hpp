@@ -101,6 +101,16 @@ enum class Opcode : std::uint8_t {
   /// Operands: i64 value, i64 limit. Reports FaultCode `immediate` in the FaultRecord that `buffer`
   /// points to, unless it holds one already.
   fault,
+
+  /// C++ for a template, on a GPU: `text`, with each `{}` replaced by an operand. A vector stands
+  /// for
+  /// the 32-bit words that hold it, with commas between. With `immediate` 0 it is a scalar value,
+  /// and otherwise a statement.
+  foreign,
+  /// A pointer to global `buffer`, for `foreign`.
+  address,
+  /// A lambda for `foreign` to hand to a template. `text` declares its parameters.
+  hook,
 };
 
 struct Instruction {
@@ -113,6 +123,7 @@ struct Instruction {
   int alignment = 0;
   std::vector<int> selection;
   std::vector<Value> body;
+  std::string text;
 };
 
 /// Buffers never overlap, unless neither is written.
@@ -133,6 +144,7 @@ struct Buffer {
 struct Parameter {
   int buffer = -1;
   DType dtype = i64;
+  bool is_tensor_map = false;  ///< Rather than a scalar; only `foreign` can use it.
 };
 
 struct Kernel {
@@ -145,6 +157,8 @@ struct Kernel {
   int max_threads = 1;  ///< No launch has more in a block. On a GPU, blocks are whole waves.
   int min_blocks = 0;   ///< If not 0, registers are limited so that this many fit a multiprocessor.
   int cluster = 1;
+  int dynamic_shared_bytes = 0;
+  std::string definitions;  ///< The template that `foreign` calls, with its configuration.
 
   const Instruction& operator[](Value value) const { return instructions[value.id]; }
 };

@@ -1,5 +1,8 @@
 #include "codegen/program/program_builder.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
 #include "codegen/gpu_source/printer.hpp"
@@ -41,10 +44,13 @@ void ProgramBuilder::add_launch(Launch launch) {
   plan::Launch planned = {.kernel = source_number(launch.kernel),
                           .blocks = symbols_.formula(launch.blocks),
                           .threads = symbols_.formula(launch.threads),
-                          .cluster = launch.kernel.cluster};
+                          .cluster = launch.kernel.cluster,
+                          .dynamic_shared_bytes = launch.kernel.dynamic_shared_bytes};
   for (const Parameter& parameter : launch.kernel.parameters) {
-    const int bytes = dtype_bytes(parameter.dtype);
-    const auto offset = static_cast<int>(round_up(planned.argument_bytes, bytes));
+    const int bytes =
+        parameter.is_tensor_map ? plan::TensorMap::kBytes : dtype_bytes(parameter.dtype);
+    const int alignment = parameter.is_tensor_map ? plan::TensorMap::kBytes / 2 : bytes;
+    const auto offset = static_cast<int>(round_up(planned.argument_bytes, alignment));
     planned.parameters.push_back({.offset = offset, .bytes = bytes});
     planned.argument_bytes = offset + bytes;
   }
@@ -88,6 +94,28 @@ void ProgramBuilder::bind(const Binding& binding, const std::vector<Index>& offs
   }
 }
 
+plan::TensorMap ProgramBuilder::recipe(const TensorMap& map, int tensor,
+                                       const plan::Parameter& base) const {
+  const int bytes = dtype_bytes(tensors_[tensor].dtype);
+  const auto in_bytes = [&](const Index& elements) { return symbols_.formula(elements * bytes); };
+  plan::TensorMap recipe = {
+      .base = base, .start = in_bytes(map.start), .element_bytes = bytes, .box = map.box};
+  std::ranges::transform(map.sizes, recipe.sizes.begin(),
+                         [&](const Index& size) { return symbols_.formula(size); });
+  std::ranges::transform(map.strides, recipe.strides.begin(), in_bytes);
+  return recipe;
+}
+
+std::size_t ProgramBuilder::choose(Choice choice) {
+  const std::size_t number = program_.choices.size();
+  const std::vector<std::string>& names =
+      program_.choices.emplace_back(std::move(choice)).candidates;
+  const auto found = number < options_.chosen.size()
+                         ? std::ranges::find(names, options_.chosen[number])
+                         : names.end();
+  return found == names.end() ? 0 : found - names.begin();
+}
+
 void ProgramBuilder::explain_guards() {
   for (const Assumptions::Guard& guard : assumptions_.guards()) {
     const auto [min, max] = guard.range;
@@ -117,8 +145,15 @@ Program ProgramBuilder::finish() && {
   plan.symbols = symbols_.declared();
   plan.workspace_bytes = symbols_.formula(workspace.bytes);
   for (auto& [launch, bindings] : launches_) {
+    std::vector<plan::Parameter> parameters = std::exchange(launch.parameters, {});
     for (std::size_t number = 0; number < bindings.size(); ++number) {
-      bind(bindings[number], workspace.offsets, launch.parameters[number]);
+      const Binding& binding = bindings[number];
+      bind(binding, workspace.offsets, parameters[number]);
+      if (binding.map) {
+        launch.tensor_maps.push_back(recipe(*binding.map, binding.number, parameters[number]));
+      } else {
+        launch.parameters.push_back(std::move(parameters[number]));
+      }
     }
     plan.launches.push_back(std::move(launch));
   }

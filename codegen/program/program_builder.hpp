@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -22,6 +24,14 @@ struct Tensor {
   bool aligned = true;
 };
 
+/// As plan::TensorMap, but in elements.
+struct TensorMap {
+  ir::Index start;
+  ir::Indices sizes;
+  ir::Indices strides;
+  std::array<int, plan::TensorMap::kRank> box = {1, 1, 1, 1};
+};
+
 /// Where one parameter of a kernel comes from.
 struct Binding {
   enum class Kind : std::uint8_t { tensor, by_value, index, fault_record };
@@ -29,6 +39,7 @@ struct Binding {
   Kind kind = Kind::index;
   int number = 0;  ///< Of the tensor, or of the argument passed by value.
   ir::Index index;
+  std::optional<TensorMap> map;  ///< If the tensor is passed as that rather than as a pointer.
 };
 
 struct Launch {
@@ -57,6 +68,9 @@ class ProgramBuilder {
   void describe_next(std::string operations) { operations_ = std::move(operations); }
   void add_launch(Launch launch);
 
+  /// Records a choice, and returns the number of the candidate to take.
+  std::size_t choose(Choice choice);
+
   /// Fills in everything of the plan but its arguments and results.
   Program finish() &&;
 
@@ -69,6 +83,7 @@ class ProgramBuilder {
   int source_number(const Kernel& kernel);
   void bind(const Binding& binding, const std::vector<ir::Index>& offsets,
             plan::Parameter& parameter) const;
+  plan::TensorMap recipe(const TensorMap& map, int tensor, const plan::Parameter& base) const;
   void explain_guards();
 
   const Target& target_;

@@ -1,6 +1,7 @@
 #include "codegen/schedule/kernel_writer.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <set>
 
@@ -54,6 +55,11 @@ int KernelWriter::buffer(int tensor) {
     bindings_.push_back({.kind = Binding::Kind::tensor, .number = tensor});
   }
   return entry->second;
+}
+
+Value KernelWriter::tensor_map(int tensor, TensorMap map) {
+  bindings_.push_back({.kind = Binding::Kind::tensor, .number = tensor, .map = std::move(map)});
+  return builder_.tensor_map_parameter();
 }
 
 Value KernelWriter::argument(int number, DType dtype) {
@@ -165,6 +171,40 @@ Value KernelWriter::load(int tensor, const Index& offset, Value mask) {
     return picked;
   }
   return builder_.load(buffer(tensor), builder_.splat(indices_.emit(offset), lanes), lanes, mask);
+}
+
+Value KernelWriter::load_i4_as_f32(int tensor, const Index& offset, Value mask) {
+  constexpr int kInWord = 8;
+  constexpr int kFractionBits = 23;
+  const int lanes = indices_.lanes_of(offset);
+  const std::optional<Index> start = start_of_run(offset, lanes, 1);
+  if (!target().is_gpu() || lanes < kInWord || !start || !program_.tensor(tensor).aligned ||
+      (mask && builder_.lanes_of(mask) > 1) || !assumptions().divisible(*start, lanes)) {
+    return {};
+  }
+  const auto [buffer, is_new] = word_buffers_.try_emplace(tensor);
+  if (is_new) {
+    buffer->second = builder_.global_buffer(u32, false);
+    bindings_.push_back({.kind = Binding::Kind::tensor, .number = tensor});
+  }
+  const Value words = builder_.load(buffer->second, indices_.emit(floor_div(*start, kInWord)),
+                                    lanes / kInWord, mask, std::min(lanes / 2, kVectorAlignment));
+  // Under the exponent that makes its lowest bit worth 1, an element plus 8 is a float's fraction.
+  std::vector<Value> values(lanes);
+  for (int shift = 0; shift < 16; shift += 4) {
+    const auto base = static_cast<float>((1 << (kFractionBits - shift)) + 8);
+    // In a register, it lets both constants go in one instruction.
+    const Value bits = builder_.opaque(builder_.integer(u32, std::bit_cast<std::uint32_t>(base)));
+    for (int lane = shift / 4; lane < lanes; lane += 4) {
+      const Value half = builder_.with_integer(
+          ir::ElementOp::shift_right, builder_.lane(words, lane / kInWord), lane / 4 % 2 * 16);
+      const Value field = builder_.with_integer(ir::ElementOp::bit_and, half, 0xF << shift);
+      const Value biased = builder_.element(ir::ElementOp::bit_xor, {field, bits});
+      values[lane] =
+          builder_.with_real(ir::ElementOp::subtract, builder_.bitcast(biased, f32), base);
+    }
+  }
+  return builder_.compose(values);
 }
 
 void KernelWriter::store(int tensor, const Index& offset, Value value, Value mask) {

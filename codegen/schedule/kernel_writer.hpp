@@ -37,8 +37,13 @@ class KernelWriter {
   /// From now on, whole vectors go to `tensor` past the caches if `uniform >= 0` at the launch.
   void bypass_caches(int tensor, const ir::Index& uniform) { bypasses_[tensor] = uniform; }
 
+  /// Elements of a packed i4 tensor, with one logical and one float instruction each, where a
+  /// conversion would take several. Empty unless they are whole words, on a GPU.
+  Value load_i4_as_f32(int tensor, const ir::Index& offset, Value mask);
+
   /// The kernel's buffer for a tensor, for accesses that the ones above can't express.
   int buffer(int tensor);
+  Value tensor_map(int tensor, TensorMap map);
 
   /// Whether any lane of `condition` is true.
   Value any_lane(Value condition);
@@ -69,6 +74,7 @@ class KernelWriter {
   Builder builder_;
   IndexEmitter indices_;
   std::unordered_map<int, int> buffers_;
+  std::unordered_map<int, int> word_buffers_;
   std::unordered_map<int, Value> arguments_;
   std::unordered_map<int, ir::Index> bypasses_;
   int fault_record_ = -1;

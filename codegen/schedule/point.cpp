@@ -68,6 +68,12 @@ Value Point::compute(const Step& step) {
     case Step::Kind::choose:
       return choose(step);
     case Step::Kind::element: {
+      const Step& source = steps()[step.operands[0]];
+      if (source.unpacks && step.element == ElementOp::cast && step.dtype == f32) {
+        if (const Value quick = writer_.load_i4_as_f32(source.number, locate(source.index), mask)) {
+          return quick;
+        }
+      }
       std::vector<Value> operands;
       for (const int operand : step.operands) {
         operands.push_back(value(operand));

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "ir/fusion/epilogues.hpp"
 #include "ir/fusion/group_graph.hpp"
 #include "ir/fusion/legality.hpp"
 #include "ir/fusion/profit.hpp"
@@ -42,9 +43,16 @@ bool takes_more_writes(const Group& group) {
          group.writes[0].value == group.writes[0].into;
 }
 
+// The axes over which the group computes, and can store, whatever is not an anchor.
+Axes point_axes(const Group& group) {
+  return group.kind == Group::Kind::matmul ? group.rows : joined(group.rows, group.columns);
+}
+
 void adopt(Group& group, const Node& anchor, AnchorFit fit) {
-  ensure(fit.refusal.empty(), "a reduction or scan was put in a kernel that it does not fit");
-  group.kind = anchor.is<Scan>() ? Group::Kind::scan : Group::Kind::reduce;
+  ensure(fit.refusal.empty(), "an anchor was put in a kernel that it does not fit");
+  group.kind = anchor.is<MatMul>() ? Group::Kind::matmul
+               : anchor.is<Scan>() ? Group::Kind::scan
+                                   : Group::Kind::reduce;
   group.rows = std::move(fit.rows);
   group.columns = std::move(fit.columns);
 }
@@ -52,7 +60,7 @@ void adopt(Group& group, const Node& anchor, AnchorFit fit) {
 class Fuser {
  public:
   Fuser(const FusionRequest& request, std::vector<NodePtr> order)
-      : fuse_(request.fuse), order_(std::move(order)), profit_(order_) {
+      : fuse_(request.fuse), order_(std::move(order)), profit_(order_), epilogues_(order_) {
     for (const FusionRequest::Output& output : request.outputs) {
       ++outputs_[output.node.get()];
       if (output.overwrites != nullptr) {
@@ -77,7 +85,7 @@ class Fuser {
     if (node.is<ScatterAdd>() || node.is<ArgSort>() || updates_in_place(node)) {
       return place_alone(node);
     }
-    if (is_anchor(node)) {
+    if (shapes_its_kernel(node)) {
       align_users(node);
     }
     const bool is_output = outputs_.contains(&node);
@@ -89,7 +97,7 @@ class Fuser {
         writer = &host_elsewhere(node);
         // An output that is cheap is still computed where it is used, so that the reduction behind
         // it can bring the groups together.
-        if (refusal.empty() && !is_anchor(node) && against_inlining(node).empty()) {
+        if (refusal.empty() && !shapes_its_kernel(node) && against_inlining(node).empty()) {
           writer = nullptr;
         }
       }
@@ -104,6 +112,11 @@ class Fuser {
         read(*writer, *use.group);
       }
     }
+  }
+
+  // The end of an epilogue stands in for its product, which it brings along.
+  bool shapes_its_kernel(const Node& node) const {
+    return is_anchor(node) || epilogues_.product_ending_at(node) != nullptr;
   }
 
   void place_input(const Node& node) {
@@ -214,6 +227,9 @@ class Fuser {
     if (!fuse_ && !node.is_view()) {
       return {.refusal = "fusion is turned off"};
     }
+    if (group.kind == Group::Kind::matmul && epilogues_.is_stored_operand(node)) {
+      return {.refusal = "a matmul reads each of its elements many times"};
+    }
     int uses = 0;
     bool one_position = true;
     bool unconditional = false;
@@ -235,11 +251,15 @@ class Fuser {
     if (node.operands.size() > 1 && tensors_of(group) + std::ssize(node.operands) > kMaxTensors) {
       return {.refusal = "its consumer's kernel has too many arguments"};
     }
-    if (!is_anchor(node)) {
+    if (!shapes_its_kernel(node)) {
       return {};
     }
     if (!one_position || !unconditional) {
       return {.refusal = "its consumer reads it at several or at computed positions"};
+    }
+    if (const NodePtr* product = epilogues_.product_ending_at(node)) {
+      const Node view = {Reshape{}, node.dtype, node.shape, {*product}};
+      return fit_anchor(group, **product, position_under_view(view, position));
     }
     return fit_anchor(group, node, position);
   }
@@ -249,12 +269,12 @@ class Fuser {
       return {};
     }
     const std::vector<GrowingGroup*> users = graph_.users_of(node);
-    if (is_anchor(node) && users.size() > 1) {
+    if (shapes_its_kernel(node) && users.size() > 1) {
       return "several kernels need it";
     }
     Indices points;
     for (const GrowingGroup* user : users) {
-      points.push_back(size_of(user->rows) * size_of(user->columns));
+      points.push_back(size_of(point_axes(*user)));
     }
     std::string_view refusal =
         profit_.against_recomputing(node, static_cast<int>(graph_.uses_of(node).size()), points);
@@ -300,8 +320,7 @@ class Fuser {
     }
     // Whole writes must agree in their order, for a schedule can coalesce only one.
     const Index offset = flatten(position, node.shape);
-    const Axes all = joined(group.rows, group.columns);
-    return covers_once(all, node, position) &&
+    return covers_once(point_axes(group), node, position) &&
            std::ranges::all_of(group.writes, [&](const Group::Write& write) {
              return write.into->size() != node.size() ||
                     flatten(write.position, write.into->shape) == offset;
@@ -363,13 +382,18 @@ class Fuser {
     if (!is_anchor(node)) {
       return need_operands(node, use);
     }
-    if (is_new) {
-      ++group.anchors;
-      adopt(group, node, fit_anchor(group, node, use.position));
-      graph_.add_use(
-          *node.operands[0],
-          {&group, node.is<Scan>() ? use.position
-                                   : position_under_reduce(node, use.position, group.columns)});
+    if (!is_new) {
+      return;
+    }
+    ++group.anchors;
+    adopt(group, node, fit_anchor(group, node, use.position));
+    if (node.is<MatMul>()) {
+      group.products.push_back(&node);
+      group.product_position = use.position;
+    }
+    for (int number = 0; number < std::ssize(node.operands); ++number) {
+      graph_.add_use(*node.operands[number],
+                     {&group, position_under_anchor(node, number, use.position, group.columns)});
     }
   }
 
@@ -421,6 +445,7 @@ class Fuser {
   bool fuse_;
   std::vector<NodePtr> order_;
   ProfitModel profit_;
+  Epilogues epilogues_;
   GroupGraph graph_;
   std::unordered_map<const Node*, int> outputs_;  ///< How many results each node is.
   std::unordered_map<const Node*, const Node*> overwritten_by_;

@@ -35,6 +35,9 @@ struct Group {
   Axes rows;
   Axes columns;
   std::vector<Write> writes;
+  /// The MatMul members, and the one position at which they are needed.
+  std::vector<const Node*> products;
+  Indices product_position;
   /// What it computes. It reads every other node from memory.
   std::unordered_set<const Node*> members;
 };

@@ -46,9 +46,37 @@ AnchorFit fit_scan(const Group& group, const Node& scan, Indices position) {
   return fit;
 }
 
+AnchorFit fit_matmul(const Group& group, const Node& product, const Indices& position) {
+  AnchorFit fit = {.rows = group.rows, .columns = group.columns};
+  if (!group.products.empty()) {
+    const Node& first = *group.products[0];
+    const bool is_twin = group.products.size() == 1 && first.op == product.op &&
+                         first.shape == product.shape && first.operands[0] == product.operands[0];
+    if (position != group.product_position ||
+        (!is_twin && std::ranges::find(group.products, &product) == group.products.end())) {
+      fit.refusal = "its consumer's kernel has a product of other operands";
+    }
+    return fit;
+  }
+  add_axes(fit.columns, Indices{product.operands[0]->shape.back()});
+  const auto stays_on_one_axis = [&](const Axis& axis) {
+    const auto moves = [&](const Index& index) { return depends_on(index, axis.variable); };
+    return std::ranges::count_if(position, moves) == 1;
+  };
+  if (!covers_once(group.rows, product, position) ||
+      !std::ranges::all_of(group.rows, stays_on_one_axis)) {
+    fit.refusal = "its consumer does not read each element of the product once";
+  }
+  return fit;
+}
+
 }  // namespace
 
 AnchorFit fit_anchor(const Group& group, const Node& anchor, const Indices& position) {
+  if (anchor.is<MatMul>() &&
+      (group.kind == Group::Kind::map || group.kind == Group::Kind::matmul)) {
+    return fit_matmul(group, anchor, position);
+  }
   if (anchor.is<Scan>() && group.kind == Group::Kind::map) {
     return fit_scan(group, anchor, position);
   }

@@ -1,0 +1,57 @@
+// What the matmul templates are given: their constants, and the epilogue.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <string>
+#include <string_view>
+
+#include "codegen/matmul/problem.hpp"
+#include "codegen/schedule/kernel_writer.hpp"
+
+namespace kiln::codegen::matmul {
+
+/// The text that precedes a kernel: constants, and then the templates that use them.
+class Definitions {
+ public:
+  /// Starts with the constants that every template has. It is to read operands of `dtype`.
+  Definitions(const Problem& problem, DType dtype);
+
+  void constant(std::string_view name, std::int64_t value);
+  void append(std::string_view text);
+
+  std::string text() && { return std::move(text_); }
+
+ private:
+  std::string text_;
+};
+
+/// How the epilogue takes its sums; see templates/patch.cuh.
+struct Patch {
+  static constexpr int kRows = 16;
+
+  Patch(const Problem& problem, int columns);
+
+  /// Adds its constants and its template.
+  void define(Definitions& definitions) const;
+
+  int columns;
+  int lanes = 1;
+  int point_rows = 1;
+  int points = 1;
+  int bytes = 0;
+};
+
+/// The hook that `finish_patch` calls.
+Value patch_epilogue(KernelWriter& writer, const Problem& problem, const Patch& patch);
+
+/// Emits the epilogue for `points` vectors, `point_rows` apart, whose sums are in the array `sums`.
+/// The row and the column may be past the end.
+void emit_epilogue(KernelWriter& writer, const Problem& problem, const ir::Indices& batch,
+                   const ir::Index& row, const ir::Index& column, int lanes, int points,
+                   int point_rows);
+
+/// A parameter of a hook, which is below `extent`.
+ir::Index hook_parameter(KernelWriter& writer, std::string name, const ir::Index& extent);
+
+}  // namespace kiln::codegen::matmul

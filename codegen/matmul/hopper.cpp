@@ -1,0 +1,218 @@
+#include "codegen/matmul/hopper.hpp"
+
+#include <algorithm>
+
+#include "base/dtype.hpp"
+#include "base/error.hpp"
+#include "codegen/matmul/candidate.hpp"
+#include "codegen/matmul/hooks.hpp"
+
+namespace kiln::embedded {
+extern const std::string_view matmul_hopper_instructions;
+extern const std::string_view matmul_hopper;
+}  // namespace kiln::embedded
+
+namespace kiln::codegen::matmul {
+namespace {
+
+using ir::Index;
+
+constexpr int kThreads = 384;
+constexpr int kConsumerWarps = 8;
+constexpr int kSharedBytes = 227 * 1024;
+constexpr int kBarrierBytes = 256;
+constexpr int kMostStages = 12;
+constexpr int kPatchWidth = 64;
+
+bool is_fp8(DType dtype) {
+  return dtype == f8e4m3 || dtype == f8e5m2;
+}
+
+// The wrapper of wgmma, which names each of its sums and so can't be written once for all widths.
+std::string instruction_wrapper(const Problem& problem, int columns, bool left_along_depth,
+                                bool right_along_depth) {
+  const DType dtype = problem.input_dtype();
+  const std::string_view type = dtype == f32      ? "tf32"
+                                : dtype == i8     ? "s8"
+                                : dtype == f8e4m3 ? "e4m3"
+                                : dtype == f8e5m2 ? "e5m2"
+                                                  : dtype_name(dtype);
+  std::string modifiers = dtype == i8 ? "" : ", 1, 1";
+  if (dtype_bytes(dtype) == 2) {
+    modifiers += fmt::format(", {:d}, {:d}", !left_along_depth, !right_along_depth);
+  }
+  const int count = columns / 2;
+  std::vector<std::string> places;
+  std::vector<std::string> sums;
+  for (int sum = 0; sum < count; ++sum) {
+    places.push_back(fmt::format("%{}", sum));
+    sums.push_back(fmt::format("\"+{}\"(sums[{}])", dtype == i8 ? 'r' : 'f', sum));
+  }
+  return fmt::format(
+      "KILN_INLINE void multiply_slab(Sum* sums, u64 left, u64 right, u32 adds) {{\n"
+      "  asm volatile(\"{{ .reg .pred adds; setp.ne.u32 adds, %{0}, 0;\"\n"
+      "      \" wgmma.mma_async.sync.aligned.m64n{1}k{2}.{3}.{4}.{4}\"\n"
+      "      \" {{{5}}}, %{6}, %{7}, adds{8}; }}\"\n"
+      "      : {9}\n"
+      "      : \"l\"(left), \"l\"(right), \"r\"(adds));\n"
+      "}}",
+      count + 2, columns, 32 / dtype_bytes(dtype), dtype == i8 ? "s32" : "f32", type,
+      fmt::join(places, ", "), count, count + 1, modifiers, fmt::join(sums, ", "));
+}
+
+class HopperLaunch {
+ public:
+  HopperLaunch(const Problem& problem, const HopperShape& shape, const Index& splits)
+      : problem_(problem),
+        shape_(shape),
+        splits_(splits),
+        batch_(problem.batch()),
+        stage_bytes_((shape.rows() + problem.products() * shape.columns) * HopperShape::kStepBytes),
+        patch_(problem, patch_columns()),
+        stages_(
+            std::min((kSharedBytes - kBarrierBytes - kConsumerWarps * patch_.bytes) / stage_bytes_,
+                     kMostStages)) {
+    const std::size_t skipped = splits == 1 ? 0 : 1;
+    batch_.erase(batch_.begin(), batch_.begin() + static_cast<std::ptrdiff_t>(skipped));
+    for (int operand = 0; operand < problem.operands(); ++operand) {
+      Matrix& matrix = matrices_.emplace_back(problem.matrix(operand).value());
+      // From the innermost, and always two.
+      std::ranges::reverse(matrix.batch_strides);
+      matrix.batch_strides.resize(2);
+    }
+  }
+
+  void emit() {
+    KernelWriter writer(problem_.program(), problem_.body(), "matmul");
+    Builder& builder = writer.builder();
+    Kernel& kernel = builder.kernel();
+    kernel.definitions = definitions();
+    kernel.min_blocks = 1;
+    kernel.cluster = shape_.cluster();
+    kernel.dynamic_shared_bytes =
+        stages_ * stage_bytes_ + kConsumerWarps * patch_.bytes + kBarrierBytes;
+
+    const Index& rows = problem_.rows().extent;
+    const Index& columns = problem_.columns().extent;
+    const Index tiles = ceil_div(rows, shape_.rows() * shape_.cluster_rows) *
+                        ceil_div(columns, shape_.columns * shape_.cluster_columns) *
+                        size_of(problem_.batch());
+    const Index blocks =
+        min(tiles, writer.target().processors / shape_.cluster()) * shape_.cluster();
+    const std::string schedule = fmt::format("{}; {} stages", shape_.name(), stages_);
+    writer.launch(blocks, kThreads, schedule, [&](const Index& /*block*/) {
+      std::vector<Value> operands;
+      for (int operand = 0; operand < problem_.operands(); ++operand) {
+        operands.push_back(writer.tensor_map(matrices_[operand].tensor, map_of(operand)));
+      }
+      operands.resize(3, operands.back());
+      const Index steps = ceil_div(ceil_div(problem_.depth().extent, step_depth()), splits_);
+      for (const Index& size : {rows, columns, steps, splits_, batch_extent(1), batch_extent(0)}) {
+        operands.push_back(builder.cast(writer.indices().emit(size), u32));
+      }
+      operands.push_back(patch_epilogue(writer, problem_, patch_));
+      builder.foreign_statement("hopper_matmul({}, {}, {}, {{{}, {}, {}, {}, {}, {}}}, {})",
+                                std::move(operands));
+    });
+  }
+
+ private:
+  int step_depth() const { return HopperShape::kStepBytes / dtype_bytes(problem_.input_dtype()); }
+
+  int patch_columns() const {
+    const int widest = kPatchWidth / problem_.products();
+    return shape_.columns % widest == 0 ? widest : widest / 2;
+  }
+
+  Index batch_extent(std::size_t from_inside) const {
+    return from_inside < batch_.size() ? batch_[batch_.size() - 1 - from_inside].extent : 1;
+  }
+
+  int batch_bits(const Matrix& matrix) const {
+    return (matrix.batch_strides[0] != 0 ? 1 : 0) + (matrix.batch_strides[1] != 0 ? 2 : 0);
+  }
+
+  TensorMap map_of(int operand) const {
+    const Matrix& matrix = matrices_[operand];
+    const Index& lines = problem_.lines(operand).extent;
+    const Index& depth = problem_.depth().extent;
+    const int sharers = operand == 0 ? shape_.cluster_columns : shape_.cluster_rows;
+    const int tile_lines = operand == 0 ? shape_.rows() : shape_.columns;
+    TensorMap map = {
+        .start = matrix.start,
+        .sizes = matrix.along_depth ? ir::Indices{depth, lines} : ir::Indices{lines, depth},
+        .strides = {matrix.stride},
+        .box = {step_depth(), (matrix.along_depth ? tile_lines : step_depth()) / sharers, 1, 1}};
+    for (std::size_t axis = 0; axis < 2; ++axis) {
+      const bool varies = matrix.batch_strides[axis] != 0;
+      map.sizes.push_back(varies ? batch_extent(axis) : 1);
+      map.strides.push_back(varies ? matrix.batch_strides[axis] : matrix.stride);
+    }
+    return map;
+  }
+
+  std::string definitions() const {
+    Definitions definitions(problem_, problem_.input_dtype());
+    definitions.constant("kSlabs", shape_.slabs);
+    definitions.constant("kTileColumns", shape_.columns);
+    definitions.constant("kTakeTurns", shape_.take_turns ? 1 : 0);
+    definitions.constant("kClusterRows", shape_.cluster_rows);
+    definitions.constant("kClusterColumns", shape_.cluster_columns);
+    definitions.constant("kStages", stages_);
+    definitions.constant("kSumsInRuns", is_fp8(problem_.input_dtype()) ? 1 : 0);
+    definitions.constant("kLeftAlongDepth", matrices_[0].along_depth ? 1 : 0);
+    definitions.constant("kRightAlongDepth", matrices_[1].along_depth ? 1 : 0);
+    definitions.constant("kLeftBatches", batch_bits(matrices_[0]));
+    definitions.constant("kRightBatches", batch_bits(matrices_[1]));
+    definitions.constant("kTwinBatches", batch_bits(matrices_.back()));
+    patch_.define(definitions);
+    definitions.append(embedded::matmul_hopper_instructions);
+    definitions.append(instruction_wrapper(problem_, shape_.columns * problem_.products(),
+                                           matrices_[0].along_depth, matrices_[1].along_depth));
+    definitions.append(embedded::matmul_hopper);
+    return std::move(definitions).text();
+  }
+
+  const Problem& problem_;
+  const HopperShape& shape_;
+  Index splits_;
+  ir::Axes batch_;  ///< Without the splits.
+  int stage_bytes_;
+  Patch patch_;
+  int stages_;
+  std::vector<Matrix> matrices_;
+};
+
+}  // namespace
+
+std::string HopperShape::name() const {
+  return fmt::format("wgmma {}x{}{}, cluster {}x{}{}", rows(), columns,
+                     take_turns ? " in turns" : "", cluster_rows, cluster_columns,
+                     splits > 1 ? fmt::format(", depth in {}", splits) : "");
+}
+
+HopperOperand hopper_operand(const Problem& problem, int operand) {
+  const auto direction = [&](int number) {
+    const std::optional<Matrix> matrix = problem.matrix(number);
+    return matrix ? matrix->along_depth : !problem.is_read_along_lines(number);
+  };
+  // Only 16-bit operands can be turned as they are read, and twins are read as one.
+  const bool along_depth =
+      dtype_bytes(problem.input_dtype()) != 2 || direction(operand == 0 ? 0 : 1);
+  const std::optional<Matrix> matrix = problem.matrix(operand);
+  return {!matrix || matrix->along_depth != along_depth, along_depth};
+}
+
+void emit_hopper(Problem problem, const HopperShape& shape) {
+  for (int operand = 0; operand < problem.operands(); ++operand) {
+    const HopperOperand form = hopper_operand(problem, operand);
+    if (form.is_staged) {
+      stage_operand(problem, operand, problem.input_dtype(), form.along_depth);
+    }
+  }
+  launch_in_parts(std::move(problem), shape.splits, [&](const Problem& part, const Index& splits) {
+    HopperLaunch(part, shape, splits).emit();
+  });
+}
+
+}  // namespace kiln::codegen::matmul

@@ -1,0 +1,36 @@
+// The configurations of templates/hopper.cuh.
+#pragma once
+
+#include <string>
+
+#include "codegen/matmul/problem.hpp"
+
+namespace kiln::codegen::matmul {
+
+struct HopperShape {
+  static constexpr int kSlabRows = 64;
+  static constexpr int kStepBytes = 128;
+
+  int slabs = 1;    ///< That one warp group has.
+  int columns = 0;  ///< Of each product.
+  bool take_turns = false;
+  int cluster_rows = 1;
+  int cluster_columns = 1;
+  int splits = 1;
+
+  int rows() const { return kSlabRows * slabs * (take_turns ? 1 : 2); }
+  int cluster() const { return cluster_rows * cluster_columns; }
+  std::string name() const;
+};
+
+/// Whether the instruction can't read the operand where it is, and how it is to lie once it can.
+struct HopperOperand {
+  bool is_staged = false;
+  bool along_depth = true;
+};
+
+HopperOperand hopper_operand(const Problem& problem, int operand);
+
+void emit_hopper(Problem problem, const HopperShape& shape);
+
+}  // namespace kiln::codegen::matmul

@@ -1,0 +1,197 @@
+// The configurations of templates/streamed.cuh.
+#include <algorithm>
+#include <numeric>
+
+#include "base/arithmetic.hpp"
+#include "base/dtype.hpp"
+#include "codegen/kernel/element.hpp"
+#include "codegen/matmul/candidate.hpp"
+#include "codegen/matmul/unit.hpp"
+#include "codegen/schedule/point.hpp"
+#include "codegen/schedule/walk.hpp"
+
+namespace kiln::embedded {
+extern const std::string_view matmul_streamed;
+}  // namespace kiln::embedded
+
+namespace kiln::codegen::matmul {
+namespace {
+
+using ir::Index;
+
+constexpr int kMostRows = 64;
+constexpr int kMostPieces = 4;
+constexpr int kMostShareBytes = 40 * 1024;
+
+struct StreamedShape {
+  int rows = Unit::kSide;
+  int columns = Unit::kSide;  ///< Of each product.
+  int waves = 1;
+  int pieces = 1;
+  int unrolled = 1;
+};
+
+std::string name_of(const Unit& unit, const StreamedShape& shape) {
+  return fmt::format("streamed {} {}x{} by {} waves, {} runs of {} at once", unit.name, shape.rows,
+                     shape.columns, shape.waves, shape.unrolled,
+                     shape.pieces * kVectorAlignment / dtype_bytes(unit.dtype));
+}
+
+class StreamedLaunch {
+ public:
+  StreamedLaunch(const Problem& problem, const Unit& unit, const StreamedShape& shape)
+      : problem_(problem),
+        unit_(unit),
+        shape_(shape),
+        writer_(problem.program(), problem.body(), "matmul"),
+        builder_(writer_.builder()),
+        lanes_(shape.pieces * kVectorAlignment / dtype_bytes(unit.dtype)),
+        runs_(floor_div(problem.depth().extent, lanes_)),
+        rounds_(ceil_div(runs_, shape.waves * unit.groups)) {}
+
+  void emit() {
+    builder_.kernel().definitions = definitions();
+    const ir::Indices grid = concatenated(extents_of(problem_.batch()),
+                                          {ceil_div(problem_.columns().extent, shape_.columns)});
+    const int threads = shape_.waves * writer_.target().wave;
+    writer_.launch(product(grid), threads, name_of(unit_, shape_), [&](const Index& block) {
+      batch_ = unflatten(block, grid);
+      first_column_ = batch_.back() * shape_.columns;
+      batch_.pop_back();
+      std::vector<Value> operands = {writer_.indices().emit(rounds_)};
+      for (int operand = 0; operand < problem_.operands(); ++operand) {
+        operands.push_back(operand_hook(operand));
+      }
+      operands.resize(4, operands.back());
+      operands.push_back(builder_.hook("i32 row, i32 column, const Sum* sums", [&] {
+        const Index row = hook_parameter(writer_, "row", shape_.rows);
+        const Index column = hook_parameter(writer_, "column", shape_.columns);
+        emit_epilogue(writer_, problem_, batch_, row, first_column_ + column, 1, 1, 1);
+      }));
+      builder_.foreign_statement("streamed_matmul({}, {}, {}, {}, {})", std::move(operands));
+    });
+  }
+
+ private:
+  std::string definitions() const {
+    Definitions definitions(problem_, unit_.dtype);
+    definitions.constant("kUnitsDown", shape_.rows / Unit::kSide);
+    definitions.constant("kUnitsAcross", shape_.columns * problem_.products() / Unit::kSide);
+    definitions.constant("kWaves", shape_.waves);
+    definitions.constant("kPieces", shape_.pieces);
+    definitions.constant("kRoundsUnrolled", shape_.unrolled);
+    unit_.define(problem_, definitions);
+    definitions.append(embedded::matmul_streamed);
+    return std::move(definitions).text();
+  }
+
+  // `index`, or the last below `extent`. Reading that again is cheaper than a mask.
+  Index clamped(const Index& index, const Index& extent) {
+    IndexEmitter& indices = writer_.indices();
+    return provably_less(index, extent)
+               ? index
+               : indices.bind(indices.emit(min(index, extent - 1)), extent);
+  }
+
+  Value operand_hook(int operand) {
+    return builder_.hook("i32 line, i32 run, Words* pieces", [&] {
+      IndexEmitter& indices = writer_.indices();
+      const bool is_left = operand == 0;
+      const Index in_tile = hook_parameter(writer_, "line", is_left ? shape_.rows : shape_.columns);
+      const Index line =
+          clamped(is_left ? in_tile : first_column_ + in_tile, problem_.lines(operand).extent);
+      const Index run = hook_parameter(writer_, "run", rounds_ * shape_.waves * unit_.groups);
+      const Index depth = clamped(run, runs_) * lanes_ + indices.lane(lanes_);
+      Point point(writer_, concatenated(batch_, {is_left ? line : 0, is_left ? 0 : line, depth}),
+                  lanes_);
+      Value value = emit_cast(builder_, point.value(problem_.step_of(operand)),
+                              problem_.input_dtype(), unit_.dtype);
+      value = builder_.splat(value, lanes_);
+      if (const Value inside = indices.below(run, runs_)) {
+        value = builder_.where(inside, value, builder_.constant({unit_.dtype, 0}));
+      }
+      for (int piece = 0; piece < shape_.pieces; ++piece) {
+        std::vector<int> selection(lanes_ / shape_.pieces);
+        std::iota(selection.begin(), selection.end(), piece * lanes_ / shape_.pieces);
+        builder_.foreign_statement(fmt::format("pieces[{}] = Words{{{{{{}}}}}}", piece),
+                                   {builder_.pick({value}, selection)});
+      }
+    });
+  }
+
+  const Problem& problem_;
+  const Unit& unit_;
+  const StreamedShape& shape_;
+  KernelWriter writer_;
+  Builder& builder_;
+  int lanes_;
+  Index runs_;
+  Index rounds_;
+  ir::Indices batch_;
+  Index first_column_;
+};
+
+void add_for(const Problem& problem, bool swapped, Candidates& candidates) {
+  const Target& target = problem.program().target();
+  const Unit unit = unit_for(problem);
+  const Sizes sizes = problem.sizes();
+  const int bytes = dtype_bytes(unit.dtype);
+  // A run is 16 bytes of what is read, which may be several times that once it is unpacked.
+  const double growth = bytes / std::max(problem.loaded_bytes(1), 0.5);
+  int pieces = growth > 3 ? kMostPieces : growth > 1.5 ? 2 : 1;
+  const auto fits_depth = [&] {
+    return problem.program().assumptions().divisible(problem.depth().extent,
+                                                     pieces * kVectorAlignment / bytes);
+  };
+  if (!unit.is_matrix_unit() || sizes.rows > kMostRows || problem.is_read_along_lines(1)) {
+    return;
+  }
+  while (!fits_depth()) {
+    if ((pieces /= 2) == 0) {
+      return;
+    }
+  }
+  const auto rows = static_cast<int>(round_up(sizes.rows, Unit::kSide));
+  const double memory = memory_microseconds(problem);
+  for (const int columns : {16, 32, 64}) {
+    for (const int waves : {4, 8, 16}) {
+      for (const int unrolled : {4, 2, 8}) {
+        const int width = columns * problem.products();
+        if (waves * rows * (width + 1) * dtype_bytes(problem.sum_dtype()) > kMostShareBytes ||
+            unrolled * pieces * width > 512) {
+          continue;
+        }
+        const std::int64_t blocks = sizes.batches * ceil_div(sizes.columns, columns);
+        // Each block reads all of the left operand, from a cache.
+        const double left_bytes =
+            1.0 * static_cast<double>(blocks * sizes.rows * sizes.depth) * bytes;
+        const double in_flight = static_cast<double>(blocks) * waves * unrolled * width * 64;
+        const double starving = std::max(1.0, target.processors * 48e3 / in_flight);
+        const StreamedShape shape = {rows, columns, waves, pieces, unrolled};
+        candidates.push_back(
+            {name_of(unit, shape) + (swapped ? ", turned" : ""),
+             kLaunchMicroseconds + 1.02 * memory * starving + left_bytes / 4 / kBytesPerMicrosecond,
+             [unit, shape, swapped](Problem own) {
+               if (swapped) {
+                 own.swap_sides();
+               }
+               StreamedLaunch(own, unit, shape).emit();
+             }});
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void add_streamed_candidates(const Problem& problem, Candidates& candidates) {
+  const Sizes sizes = problem.sizes();
+  Problem own = problem;
+  const bool swapped = problem.products() == 1 && sizes.columns < sizes.rows;
+  if (swapped) {
+    own.swap_sides();
+  }
+  add_for(own, swapped, candidates);
+}
+
+}  // namespace kiln::codegen::matmul

@@ -1,0 +1,329 @@
+// A matmul on Hopper. Blocks stay for all the work. In each, one thread has the copy engine fill a
+// ring of stages, each 128 bytes of depth, and two warp groups multiply what arrives. They share
+// every tile or, if kTakeTurns, have a tile each, so that one multiplies during the other's
+// epilogue. The blocks of a cluster have neighbouring tiles, and each loads a part of what they
+// have in common.
+constexpr int kSlabRows = 64;  // Of one instruction.
+constexpr int kTileRows = kSlabRows * kSlabs * (kTakeTurns ? 1 : 2);
+constexpr int kSlabSums = kTileColumns * kProducts / 2;
+constexpr int kStepBytes = 128;
+constexpr int kStepDepth = kStepBytes / kInputBytes;
+constexpr int kLeftBytes = kTileRows * kStepBytes;
+constexpr int kRightBytes = kTileColumns * kStepBytes;
+constexpr int kStageBytes = kLeftBytes + kProducts * kRightBytes;
+constexpr int kCluster = kClusterRows * kClusterColumns;
+constexpr int kConsumerWarps = 8;
+constexpr int kPatchesOffset = kStages * kStageBytes;
+constexpr int kBarriersOffset = kPatchesOffset + kConsumerWarps * kPatchBytes;
+
+struct Problem {
+  u32 rows;
+  u32 columns;
+  u32 steps;  // Of one split.
+  u32 splits;
+  u32 outer_batches;
+  u32 inner_batches;
+};
+
+struct Tile {
+  u32 batch;  // The split is its outermost part.
+  u32 row;
+  u32 column;
+};
+
+// Tiles go down bands of rows, so that those in progress at once share their operands in the cache.
+struct Tiling {
+  static constexpr u32 kBand = 2048 / (kTileRows * kClusterRows);
+
+  u32 down;
+  u32 across;
+  u32 count;
+
+  __device__ explicit Tiling(const Problem& problem)
+      : down((problem.rows - 1) / (kTileRows * kClusterRows) + 1),
+        across((problem.columns - 1) / (kTileColumns * kClusterColumns) + 1),
+        count(down * across * problem.splits * problem.outer_batches * problem.inner_batches) {}
+
+  __device__ Tile at(u32 number) const {
+    const u32 rank = blockIdx.x % kCluster;
+    const u32 in_batch = number % (down * across);
+    const u32 top = in_batch / (kBand * across) * kBand;
+    const u32 in_band = in_batch % (kBand * across);
+    const u32 height = min(kBand, down - top);
+    return {number / (down * across),
+            ((top + in_band % height) * kClusterRows + rank % kClusterRows) * kTileRows,
+            (in_band / height * kClusterColumns + rank / kClusterRows) * kTileColumns};
+  }
+};
+
+// A place in the ring of stages.
+struct Ring {
+  u32 memory;
+  u32 stage = 0;
+  u32 parity = 0;
+
+  __device__ u32 tiles() const { return memory + stage * kStageBytes; }
+  __device__ u32 filled() const { return memory + kBarriersOffset + stage * 16; }
+  __device__ u32 emptied() const { return filled() + 8; }
+
+  __device__ void advance() {
+    if (++stage == kStages) {
+      stage = 0;
+      parity ^= 1;
+    }
+  }
+
+  __device__ void skip(u32 steps) {
+    parity ^= (stage + steps) / kStages % 2;
+    stage = (stage + steps) % kStages;
+  }
+};
+
+// Loads this block's part of a tile of kLines rows or columns, which kSharers blocks need. The bits
+// of kBatches say along which of the two batch axes the operand varies.
+template <int kLines, int kSharers, bool kAlongDepth, int kBatches>
+KILN_INLINE void load_tile(u32 to, u32 barrier, const TensorMap& map, u32 line, u32 depth,
+                           u32 outer, u32 inner) {
+  const u32 part = blockIdx.x % kSharers;
+  inner = kBatches & 1 ? inner : 0;
+  outer = kBatches & 2 ? outer : 0;
+  if constexpr (kAlongDepth) {
+    const u32 first = part * (kLines / kSharers);
+    copy_box<kSharers>(to + first * kStepBytes, barrier, map, depth, line + first, inner, outer);
+  } else {
+    const u32 first = part * (kStepDepth / kSharers);
+#pragma unroll
+    for (int block = 0; block < kLines; block += kStepDepth) {
+      copy_box<kSharers>(to + (block + first) * kStepBytes, barrier, map, line + block,
+                         depth + first, inner, outer);
+    }
+  }
+}
+
+KILN_INLINE void produce(Ring ring, const Problem& problem, const TensorMap& left,
+                         const TensorMap& right, const TensorMap& twin) {
+  const Tiling tiling(problem);
+  for (u32 number = blockIdx.x / kCluster; number < tiling.count; number += gridDim.x / kCluster) {
+    const Tile tile = tiling.at(number);
+    const u32 inner = tile.batch % problem.inner_batches;
+    const u32 outer = tile.batch / problem.inner_batches % problem.outer_batches;
+    const u32 split = tile.batch / problem.inner_batches / problem.outer_batches;
+#pragma unroll 1
+    for (u32 step = 0; step < problem.steps; ++step) {
+      const u32 depth = (split * problem.steps + step) * kStepDepth;
+      barrier_wait(ring.emptied(), ring.parity ^ 1);
+      barrier_expect(ring.filled(), kStageBytes);
+      load_tile<kTileRows, kClusterColumns, kLeftAlongDepth, kLeftBatches>(
+          ring.tiles(), ring.filled(), left, tile.row, depth, outer, inner);
+      load_tile<kTileColumns, kClusterRows, kRightAlongDepth, kRightBatches>(
+          ring.tiles() + kLeftBytes, ring.filled(), right, tile.column, depth, outer, inner);
+      if constexpr (kProducts == 2) {
+        load_tile<kTileColumns, kClusterRows, kRightAlongDepth, kTwinBatches>(
+            ring.tiles() + kLeftBytes + kRightBytes, ring.filled(), twin, tile.column, depth, outer,
+            inner);
+      }
+      ring.advance();
+    }
+  }
+}
+
+KILN_INLINE void release(u32 barrier) {
+  const u32 lane = threadIdx.x % kWave;
+  if constexpr (kCluster == 1) {
+    if (lane == 0) {
+      barrier_arrive(barrier);
+    }
+  } else if (lane < kCluster) {
+    barrier_arrive_in(lane, barrier);
+  }
+}
+
+// Starts one stage's four instructions for one slab of rows.
+KILN_INLINE void start_slab(Sum (&sums)[kSlabSums], u32 tiles, u32 slab, bool adds) {
+  const u64 left = describe_tile(tiles + slab * kSlabRows * kStepBytes);
+  const u64 right = describe_tile(tiles + kLeftBytes);
+#pragma unroll
+  for (int quarter = 0; quarter < 4; ++quarter) {
+    multiply_slab(sums, left + quarter * ((kLeftAlongDepth ? 32 : 2048) >> 4),
+                  right + quarter * ((kRightAlongDepth ? 32 : 2048) >> 4), adds || quarter > 0);
+  }
+}
+
+KILN_INLINE void pin_all(Sum (&sums)[kSlabSums]) {
+#pragma unroll
+  for (Sum& sum : sums) {
+    pin(sum);
+  }
+}
+
+// `issued` is called once the last instruction is on its way.
+template <class Issued>
+KILN_INLINE void multiply_tile(Sum (&sums)[kSlabs][kSlabSums], Ring& ring, u32 steps,
+                               u32 first_slab, const Issued& issued) {
+  u32 previous = 0;
+#pragma unroll 1
+  for (u32 step = 0; step < steps; ++step) {
+    barrier_wait(ring.filled(), ring.parity);
+    begin_products();
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      start_slab(sums[slab], ring.tiles(), first_slab + slab, step > 0);
+    }
+    commit_products();
+    await_products<1>();
+    if (step > 0) {
+      release(previous);
+    }
+    previous = ring.emptied();
+    ring.advance();
+  }
+  issued();
+  await_products<0>();
+#pragma unroll
+  for (auto& slab : sums) {
+    pin_all(slab);
+  }
+  release(previous);
+}
+
+// The tensor cores add fp8 products with too few bits to go on for long, so each stage's sums are
+// added up outside them.
+KILN_INLINE void multiply_tile_in_runs(Sum (&sums)[kSlabs][kSlabSums], Ring& ring, u32 steps,
+                                       u32 first_slab) {
+#pragma unroll
+  for (int i = 0; i < kSlabs * kSlabSums; ++i) {
+    sums[i / kSlabSums][i % kSlabSums] = 0;
+  }
+  Sum run[kSlabSums];
+#pragma unroll 1
+  for (u32 step = 0; step < steps; ++step) {
+    barrier_wait(ring.filled(), ring.parity);
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      pin_all(run);
+      begin_products();
+      start_slab(run, ring.tiles(), first_slab + slab, false);
+      commit_products();
+      await_products<0>();
+      pin_all(run);
+      if (slab == kSlabs - 1) {
+        release(ring.emptied());
+      }
+#pragma unroll
+      for (int i = 0; i < kSlabSums; ++i) {
+        sums[slab][i] += run[i];
+      }
+    }
+    ring.advance();
+  }
+}
+
+// Sum 4j + 2h + e of a slab is in row lane / 4 + 8h of the warp's, and column 8j + 2(lane % 4) + e.
+KILN_INLINE void fill_patch(char* patch, const Sum (&sums)[kSlabSums], int first_column) {
+  struct alignas(2 * sizeof(Sum)) Pair {
+    Sum first, second;
+  };
+  const u32 lane = threadIdx.x % kWave;
+#pragma unroll
+  for (int column = 0; column < kPatchWidth; column += 8) {
+    const int in_tile =
+        column / kPatchColumns * kTileColumns + first_column + column % kPatchColumns;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int first = in_tile / 2 + 2 * half;
+      *(Pair*)in_patch(patch, lane / 4 + 8 * half, column + lane % 4 * 2) = {sums[first],
+                                                                             sums[first + 1]};
+    }
+  }
+}
+
+// The loop is not unrolled, so that the epilogue is compiled once.
+template <class Epilogue>
+KILN_INLINE void finish_tile(char* patch, const Sum (&sums)[kSlabs][kSlabSums], const Tile& tile,
+                             u32 first_row, const Epilogue& epilogue) {
+  constexpr int kAcross = kTileColumns / kPatchColumns;
+#pragma unroll 1
+  for (u32 number = 0; number < kSlabs * kAcross; ++number) {
+#pragma unroll
+    for (int known = 0; known < kSlabs * kAcross; ++known) {
+      if (number == known) {
+        fill_patch(patch, sums[known / kAcross], known % kAcross * kPatchColumns);
+      }
+    }
+    __syncwarp();
+    finish_patch(patch, threadIdx.x % kWave, tile.batch,
+                 tile.row + first_row + number / kAcross * kSlabRows,
+                 tile.column + number % kAcross * kPatchColumns, epilogue);
+    __syncwarp();
+  }
+}
+
+template <class Epilogue>
+KILN_INLINE void consume(Ring ring, char* patches, u32 warp, const Problem& problem,
+                         const Epilogue& epilogue) {
+  const Tiling tiling(problem);
+  const u32 group = warp / 4;
+  const u32 first_slab = kTakeTurns ? 0 : group * kSlabs;
+  const u32 stride = gridDim.x / kCluster;
+  u32 number = blockIdx.x / kCluster;
+  if (kTakeTurns && group == 1) {
+    number += stride;
+    ring.skip(problem.steps);
+  }
+  Sum sums[kSlabs][kSlabSums];
+#pragma unroll 1
+  for (; number < tiling.count; number += kTakeTurns ? 2 * stride : stride) {
+    if constexpr (kSumsInRuns) {
+      multiply_tile_in_runs(sums, ring, problem.steps, first_slab);
+    } else {
+      if (kTakeTurns && number >= stride) {
+        await_turn(1 + group);
+      }
+      multiply_tile(sums, ring, problem.steps, first_slab, [&] {
+        if (kTakeTurns && number + stride < tiling.count) {
+          give_turn(2 - group);
+        }
+      });
+    }
+    finish_tile(patches + warp * kPatchBytes, sums, tiling.at(number),
+                first_slab * kSlabRows + warp % 4 * kPatchRows, epilogue);
+    if constexpr (kTakeTurns) {
+      ring.skip(problem.steps);
+    }
+  }
+}
+
+template <class Epilogue>
+KILN_INLINE void hopper_matmul(const TensorMap& left, const TensorMap& right, const TensorMap& twin,
+                               const Problem& problem, const Epilogue& epilogue) {
+  extern __shared__ __align__(1024) char memory[];
+  const Ring ring = {(u32)__cvta_generic_to_shared(memory)};
+  // The shuffle tells the compiler that the whole warp agrees.
+  const u32 warp = __shfl_sync(~0u, threadIdx.x / kWave, 0);
+  if (threadIdx.x == kConsumerWarps * kWave) {
+    prefetch_map(left);
+    prefetch_map(right);
+  }
+  if (threadIdx.x < kStages) {
+    const Ring place = {ring.memory, threadIdx.x};
+    barrier_init(place.filled(), 1);
+    barrier_init(place.emptied(), kCluster * kConsumerWarps / (kTakeTurns ? 2 : 1));
+    publish_barriers();
+  }
+  __syncthreads();
+  if constexpr (kCluster > 1) {
+    meet_cluster();
+  }
+  if (warp >= kConsumerWarps) {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if (threadIdx.x == kConsumerWarps * kWave) {
+      produce(ring, problem, left, right, twin);
+    }
+  } else {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    consume(ring, memory + kPatchesOffset, warp, problem, epilogue);
+  }
+  if constexpr (kCluster > 1) {
+    meet_cluster();  // A block must outlive its partner's arrivals at its barriers.
+  }
+}

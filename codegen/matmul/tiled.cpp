@@ -1,0 +1,220 @@
+// The configurations of templates/tiled.cuh.
+#include <algorithm>
+#include <array>
+
+#include "base/arithmetic.hpp"
+#include "base/dtype.hpp"
+#include "codegen/matmul/candidate.hpp"
+#include "codegen/matmul/unit.hpp"
+#include "codegen/schedule/walk.hpp"
+
+namespace kiln::embedded {
+extern const std::string_view matmul_tiled;
+}  // namespace kiln::embedded
+
+namespace kiln::codegen::matmul {
+namespace {
+
+using ir::Index;
+
+constexpr int kMostSumRegisters = 128;
+constexpr int kBandTiles = 8;
+constexpr int kMostUnrolledTerms = 1024;
+
+struct TiledShape {
+  int waves_down;
+  int waves_across;
+  int wave_rows;
+  int wave_width;  ///< The columns of all products.
+  int step_bytes = 64;
+  int stages = 2;
+  int splits = 1;
+
+  int rows() const { return waves_down * wave_rows; }
+  int width() const { return waves_across * wave_width; }
+  int waves() const { return waves_down * waves_across; }
+  int stage_bytes() const { return (rows() + width()) * step_bytes; }
+};
+
+constexpr auto kShapes = std::to_array<TiledShape>({
+    {2, 4, 64, 64},
+    {2, 2, 64, 64},
+    {4, 2, 32, 64},
+    {2, 4, 64, 32},
+    {2, 2, 32, 64},
+    {2, 2, 64, 32},
+    {2, 2, 32, 32},
+    {1, 2, 32, 32},
+    {1, 2, 16, 32},
+});
+
+// What a block may have on every card of the generation.
+int shared_limit(const Target& target) {
+  if (target.backend == Backend::hip || target.generation < 80) {
+    return 64 * 1024;
+  }
+  return target.generation == 80 ? 163 * 1024 : target.generation == 90 ? 227 * 1024 : 99 * 1024;
+}
+
+std::string name_of(const Unit& unit, const TiledShape& shape) {
+  return fmt::format("{} {}x{} by {}x{} waves, {} stages of {} bytes{}", unit.name, shape.rows(),
+                     shape.width(), shape.waves_down, shape.waves_across, shape.stages,
+                     shape.step_bytes,
+                     shape.splits > 1 ? fmt::format(", depth in {}", shape.splits) : "");
+}
+
+// The template reads whole runs, so the last of a line must be there to be read.
+bool needs_staging(const Problem& problem, int operand, const Unit& unit) {
+  const std::optional<Matrix> matrix = problem.matrix(operand);
+  return problem.body().steps[problem.step_of(operand)].dtype != unit.dtype || !matrix ||
+         !matrix->along_depth ||
+         !problem.program().assumptions().divisible(problem.depth().extent,
+                                                    kVectorAlignment / dtype_bytes(unit.dtype));
+}
+
+int sum_registers(const Problem& problem, const TiledShape& shape) {
+  return shape.wave_rows * shape.wave_width * dtype_bytes(problem.sum_dtype()) / 4 /
+         problem.program().target().wave;
+}
+
+std::string definitions_of(const Problem& problem, const Unit& unit, const TiledShape& shape,
+                           const Patch& patch, int shared_bytes) {
+  const int slice_terms = unit.is_matrix_unit() ? 1 : 4 * sum_registers(problem, shape);
+  Definitions definitions(problem, unit.dtype);
+  definitions.constant("kWavesDown", shape.waves_down);
+  definitions.constant("kWavesAcross", shape.waves_across);
+  definitions.constant("kUnitsDown", shape.wave_rows / Unit::kSide);
+  definitions.constant("kStepBytes", shape.step_bytes);
+  definitions.constant("kStages", shape.stages);
+  definitions.constant("kSlicesUnrolled", std::max(kMostUnrolledTerms / slice_terms, 1));
+  definitions.constant("kSharedBytes", shared_bytes);
+  patch.define(definitions);
+  unit.define(problem, definitions);
+  definitions.append(embedded::matmul_tiled);
+  return std::move(definitions).text();
+}
+
+void launch(const Problem& problem, const Unit& unit, const TiledShape& shape,
+            const Index& splits) {
+  KernelWriter writer(problem.program(), problem.body(), "matmul");
+  Builder& builder = writer.builder();
+  IndexEmitter& indices = writer.indices();
+  const Patch patch(problem, shape.wave_width / problem.products());
+  const int shared_bytes =
+      std::max(shape.stages * shape.stage_bytes(), shape.waves() * patch.bytes);
+  const int threads = shape.waves() * writer.target().wave;
+  builder.kernel().definitions = definitions_of(problem, unit, shape, patch, shared_bytes);
+  if (writer.target().backend == Backend::cuda) {
+    builder.kernel().min_blocks = (sum_registers(problem, shape) > 64 ? 256 : 512) / threads;
+    builder.kernel().dynamic_shared_bytes = writer.target().emulated ? 0 : shared_bytes;
+  }
+
+  const ir::Axes batch = problem.batch();
+  const int columns = shape.width() / problem.products();
+  const Index down = ceil_div(problem.rows().extent, shape.rows());
+  const Index across = ceil_div(problem.columns().extent, columns);
+  // Tiles go down bands of rows, so that those in progress at once share operands in the cache.
+  const Index bands = ceil_div(down, kBandTiles);
+  const ir::Indices grid = {size_of(batch), bands, across, ceil_div(down, bands)};
+  writer.launch(product(grid), threads, name_of(unit, shape), [&](const Index& block) {
+    const ir::Indices place = unflatten(block, grid);
+    const ir::Indices batch_position = unflatten(place[0], extents_of(batch));
+    const Index row = (place[1] * grid[3] + place[3]) * shape.rows();
+    const Index column = place[2] * columns;
+    const int step_depth = shape.step_bytes / dtype_bytes(unit.dtype);
+    const Index& depth = problem.depth().extent;
+    const Index each = ceil_div(depth, splits * step_depth) * step_depth;
+    const Index first_depth = splits == 1 ? 0 : batch_position[0] * each;
+    const auto narrow = [&](const Index& index) { return builder.cast(indices.emit(index), i32); };
+
+    builder.branch(indices.below(row, problem.rows().extent), [&] {
+      std::vector<Value> operands;
+      for (int number = 0; number < 3; ++number) {
+        const int operand = std::min(number, problem.products());
+        const Matrix matrix = problem.matrix(operand).value();
+        const Index& first_line = operand == 0 ? row : column;
+        Index start = matrix.start + first_line * matrix.stride + first_depth;
+        for (std::size_t axis = 0; axis < batch.size(); ++axis) {
+          start = start + batch_position[axis] * matrix.batch_strides[axis];
+        }
+        operands.insert(operands.end(), {builder.address(writer.buffer(matrix.tensor)),
+                                         indices.emit(start), indices.emit(matrix.stride),
+                                         narrow(problem.lines(operand).extent - first_line)});
+      }
+      operands.insert(operands.end(),
+                      {narrow(min(each, depth - first_depth)), narrow(place[0]), narrow(row),
+                       narrow(column), patch_epilogue(writer, problem, patch)});
+      builder.foreign_statement(
+          "tiled_matmul(lines({}, {}, {}, {}), lines({}, {}, {}, {}), lines({}, {}, {}, {}), "
+          "{}, {}, {}, {}, {})",
+          std::move(operands));
+    });
+  });
+}
+
+void emit(Problem problem, const Unit& unit, const TiledShape& shape) {
+  for (int operand = 0; operand < problem.operands(); ++operand) {
+    if (needs_staging(problem, operand, unit)) {
+      stage_operand(problem, operand, unit.dtype, true);
+    }
+  }
+  launch_in_parts(std::move(problem), shape.splits, [&](const Problem& part, const Index& splits) {
+    launch(part, unit, shape, splits);
+  });
+}
+
+// A step takes as long as its arithmetic, and some of the time of its reads of shared memory, its
+// loads and its barrier.
+double step_clocks(const Unit& unit, const TiledShape& shape) {
+  const double terms =
+      1.0 * shape.rows() * shape.width() * shape.step_bytes / dtype_bytes(unit.dtype);
+  const double read_bytes = shape.waves() * (shape.wave_rows + shape.wave_width) * shape.step_bytes;
+  const double reading = read_bytes / 128 * (unit.is_matrix_unit() ? 1 : 3);
+  return terms / unit.terms_per_clock + 0.3 * reading + shape.stage_bytes() / 128.0 + 60;
+}
+
+}  // namespace
+
+void add_tiled_candidates(const Problem& problem, Candidates& candidates) {
+  const Target& target = problem.program().target();
+  const Unit unit = unit_for(problem);
+  const Sizes sizes = problem.sizes();
+  const double memory = memory_microseconds(problem);
+  double staging = 0;
+  for (int operand = 0; operand < problem.operands(); ++operand) {
+    staging += needs_staging(problem, operand, unit)
+                   ? staging_microseconds(problem, operand, unit.dtype)
+                   : 0;
+  }
+  const bool copies_ahead = target.backend == Backend::cuda && target.generation >= 80;
+  for (TiledShape shape : kShapes) {
+    for (const int step_bytes : {128, 64}) {
+      shape.step_bytes = step_bytes;
+      shape.stages = copies_ahead ? (step_bytes == 64 ? 4 : 3) : 2;
+      const int columns = shape.width() / problem.products();
+      const int lines_at_once = shape.waves() * target.wave * kVectorAlignment / step_bytes;
+      if (sum_registers(problem, shape) > kMostSumRegisters ||
+          shape.stages * shape.stage_bytes() > shared_limit(target) ||
+          shape.rows() % lines_at_once != 0 || columns % lines_at_once != 0) {
+        continue;
+      }
+      const std::int64_t tiles =
+          sizes.batches * ceil_div(sizes.rows, shape.rows()) * ceil_div(sizes.columns, columns);
+      const std::int64_t steps = ceil_div(sizes.depth * dtype_bytes(unit.dtype), step_bytes);
+      for (const int splits : split_counts(problem, tiles, steps)) {
+        shape.splits = splits;
+        const std::int64_t rounds = ceil_div(tiles * splits, target.processors);
+        // With few waves, a multiprocessor has nothing to do while they wait.
+        const double idling = std::max(1.0, 6.0 / static_cast<double>(rounds * shape.waves()));
+        const double clocks = static_cast<double>(rounds * (ceil_div(steps, splits) + 2)) *
+                              step_clocks(unit, shape) * idling;
+        candidates.push_back({name_of(unit, shape),
+                              staging + kLaunchMicroseconds + split_microseconds(problem, splits) +
+                                  std::max(clocks / kClocksPerMicrosecond, 1.1 * memory),
+                              [unit, shape](Problem own) { emit(std::move(own), unit, shape); }});
+      }
+    }
+  }
+}
+
+}  // namespace kiln::codegen::matmul

@@ -1,0 +1,27 @@
+// Which unit multiplies a dtype on a target; see templates/unit_arithmetic.cuh.
+#pragma once
+
+#include <string_view>
+
+#include "codegen/matmul/hooks.hpp"
+
+namespace kiln::codegen::matmul {
+
+struct Unit {
+  static constexpr int kSide = 16;
+
+  std::string_view name;
+  std::string_view source;
+  DType dtype = f32;          ///< What it reads. Operands of another dtype are widened to it first.
+  int groups = 1;             ///< As its source states.
+  int terms_per_clock = 128;  ///< Roughly, on one multiprocessor.
+
+  bool is_matrix_unit() const;
+
+  /// Adds its source.
+  void define(const Problem& problem, Definitions& definitions) const;
+};
+
+Unit unit_for(const Problem& problem);
+
+}  // namespace kiln::codegen::matmul
