@@ -144,6 +144,22 @@ TEST_CASE("tangled random programs agree with the interpreter") {
   check_on_device(program_count(10), Style::tangled);
 }
 
+TEST_CASE("random programs agree with the interpreter on older processors") {
+  if (device_under_test().name() != "cpu") {
+    return;
+  }
+  std::vector<Target> targets = runnable_cpu_targets();
+  targets.pop_back();
+  for (const Target& target : targets) {
+    for_each_program(program_count() / 4, Scale::small, [&](const RandomProgram& random) {
+      auto [inputs, options] = random.calls[0];
+      options.target = target;
+      const std::string problems = Program(random.text).run(inputs, options).problems;
+      return problems.empty() ? problems : fmt::format("{}: {}", target.name, problems);
+    });
+  }
+}
+
 TEST_CASE("large random programs agree with the interpreter" * doctest::test_suite("large")) {
   check_on_device(program_count(50), Style::large);
 }

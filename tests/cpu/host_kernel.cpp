@@ -19,18 +19,6 @@ runtime::LoadedObject compile(const Target& target, const std::function<void(Bui
 
 }  // namespace
 
-std::vector<Target> runnable_cpu_targets() {
-  const Target host = parse_target("cpu");
-  std::vector<Target> targets;
-  for (const std::string model : {"x86-64", "x86-64-v2", "x86-64-v3"}) {
-    if (host.cpu_model.starts_with("x86-64") && model < host.cpu_model) {
-      targets.push_back(parse_target("cpu:" + model));
-    }
-  }
-  targets.push_back(host);
-  return targets;
-}
-
 HostKernel::HostKernel(const Target& target, const std::function<void(Builder&)>& build)
     : object_(compile(target, build)) {}
 

@@ -8,11 +8,9 @@
 #include "base/target.hpp"
 #include "codegen/kernel/builder.hpp"
 #include "runtime/cpu/llvm_part.hpp"
+#include "tests/support/device.hpp"
 
 namespace kiln::test {
-
-/// Every CPU target whose code this host can run.
-std::vector<Target> runnable_cpu_targets();
 
 /// A kernel whose parameters are all buffers.
 class HostKernel {

@@ -49,6 +49,18 @@ const Device& device_under_test() {
   return device;
 }
 
+std::vector<Target> runnable_cpu_targets() {
+  const Target host = parse_target("cpu");
+  std::vector<Target> targets;
+  for (const std::string model : {"x86-64", "x86-64-v2", "x86-64-v3"}) {
+    if (host.cpu_model.starts_with("x86-64") && model < host.cpu_model) {
+      targets.push_back(parse_target("cpu:" + model));
+    }
+  }
+  targets.push_back(host);
+  return targets;
+}
+
 Tensor upload(const HostArray& array, const Device& device) {
   return Tensor::from_bytes(array.bytes, array.shape, array.dtype, device);
 }

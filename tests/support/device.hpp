@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/target.hpp"
 #include "kiln/tensor.hpp"
 #include "tests/support/arrays.hpp"
 
@@ -13,6 +14,9 @@ namespace kiln::test {
 /// the process says so and exits with status 77, which ctest takes for a skip. Kernels are cached
 /// in a temporary folder, or from one run to the next in KILN_TEST_CACHE_DIR.
 const Device& device_under_test();
+
+/// Every CPU target whose code this host can run. Its own is the last.
+std::vector<Target> runnable_cpu_targets();
 
 Tensor upload(const HostArray& array, const Device& device = device_under_test());
 HostArray download(const Tensor& tensor);

@@ -32,14 +32,17 @@ Arrangement arrangement_of(const RunOptions& options, std::size_t argument) {
   return options.arguments[std::min(argument, options.arguments.size() - 1)];
 }
 
-void launch_lowered(codegen::Program lowered, bool fast_math, const Stream& stream,
-                    std::span<const Argument> arguments, std::span<const Tensor> results) {
+void launch_lowered(codegen::Program lowered, const Target& target, bool fast_math,
+                    const Stream& stream, std::span<const Argument> arguments,
+                    std::span<const Tensor> results) {
   runtime::Stream& queue = *runtime::Access::of(stream);
-  const detail::Executable executable(
-      std::move(lowered.plan), detail::load_kernels(queue.device(), lowered.kernels, fast_math),
-      queue.device());
+  std::vector<std::shared_ptr<runtime::Kernel>> kernels;
+  for (const auto& binary : detail::build_binaries(target, lowered.kernels, fast_math)) {
+    kernels.push_back(queue.device().load(*binary, lowered.kernels[kernels.size()].entry));
+  }
+  const detail::Executable executable(std::move(lowered.plan), std::move(kernels), queue.device());
   detail::Binding binding;
-  ensure(executable.bind({arguments}, binding), "the variant for any size refuses a call");
+  ensure(executable.bind({arguments}, binding), "a variant refuses the call that it was made for");
   executable.launch(queue, results, binding);
 }
 
@@ -180,14 +183,15 @@ Outcome Program::launch(const Arrays& inputs, const RunOptions& options) const {
   const Stream stream(device_under_test());
   stream.wait(device_under_test().default_stream().record());
   const std::int64_t launches_before = statistics().launches;
-  if (options.any_size) {
+  if (options.any_size || options.target) {
     codegen::Call call = call_of(graph_, inputs, options);
     for (std::size_t number = 0; number < operands.size(); ++number) {
       call.arguments[number].layout = runtime::Access::of(operands[number].tensor()).layout;
     }
-    launch_lowered(codegen::lower(graph_, call, runtime::Access::of(stream.device()).target(),
+    const Target target = options.target.value_or(runtime::Access::of(stream.device()).target());
+    launch_lowered(codegen::lower(graph_, call, target,
                                   {.fast_math = options_.fast_math, .fuse = options_.fuse}),
-                   options_.fast_math, stream, arguments, results);
+                   target, options_.fast_math, stream, arguments, results);
   } else {
     function_.run(stream, arguments, results);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,8 @@ struct RunOptions {
   bool by_value = false;
   /// Runs the variant that serves every size, not the one that is chosen for these.
   bool any_size = false;
+  /// Compiles for this target, whose code the device must be able to run, and not for its own.
+  std::optional<Target> target;
 };
 
 /// What the code generator is told of a run.
