@@ -103,8 +103,7 @@ TEST_CASE("however an editor saved it, it is the same program") {
            "\uFEFFdef f(x: f32[N], y: f32[N]):\n    z = x + y\n    return z * 2\n",
            "def f(x:\tf32[N], y: f32[N]):\n\tz = x + y\t\n        return z * 2\n",
            "def f(\n  x: f32[N],  # first\n  y: f32[N],\n):\n  z = (x +\ny)\n  return z \\\r\n * 2",
-           "# Größe ≥ 0 层 🔥\ndef f(x: f32[N], y: f32[N]):  # é\n  z = x + y\n# \xE9\n  return z "
-           "* 2",
+           "# ≥ 层 🔥\ndef f(x: f32[N], y: f32[N]):  # é\n  z = x + y\n# \xE9\n  return z * 2",
            "def f(x: f32[N], y: f32[N]):\n\u00A0\u00A0z = x +\u00A0y\n\u00A0\u00A0return z * 2",
            "  def f(x: f32[N], y: f32[N]):\n    '''One\n(two'''\n    z = x + y\n    return z * 2",
        }) {
