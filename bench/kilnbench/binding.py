@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from kilnbench.dtypes import BY_NUMBER
+from kilnbench.dtypes import BY_NUMBER, DTYPES
 
 MAX_RANK = 16
 MAX_RESULTS = 16
@@ -116,6 +116,10 @@ class Function:
 
     def _borrow(self, tensor: torch.Tensor) -> c_void_p:
         sizes = c_int64 * tensor.dim()
+        shape, strides = list(tensor.shape), list(tensor.stride())
+        if tensor.dtype == DTYPES["i4"]:
+            shape[-1] *= 2
+            strides[:-1] = [2 * stride for stride in strides[:-1]]
         return self._kiln.make(
             self._owner,
             "tensor",
@@ -124,6 +128,6 @@ class Function:
             c_void_p(tensor.data_ptr()),
             c_int32(BY_NUMBER.index(tensor.dtype)),
             c_size_t(tensor.dim()),
-            sizes(*tensor.shape),
-            sizes(*tensor.stride()),
+            sizes(*shape),
+            sizes(*strides),
         )

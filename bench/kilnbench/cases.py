@@ -1,4 +1,4 @@
-"""The cases: each is a program, and the same maths in PyTorch."""
+"""What a case is: a program, and the same maths in PyTorch. Also those bound by memory."""
 
 import csv
 from collections.abc import Callable, Mapping
@@ -18,11 +18,14 @@ Peer = Callable[..., Tensor | tuple[Tensor, ...]]
 class Case:
     name: str
     program: Program
-    eager: Peer  # On f64 inputs it is also the reference.
+    eager: Peer  # On f64 inputs it is also the reference, unless there is `exact`.
     is_sum: bool = False  # Each result is a long sum, whose error depends on its order.
     other_peers: Mapping[str, Peer] = field(default_factory=dict)
     compiles: bool = True  # Whether torch.compile of `eager` is a peer.
     other_dtype: str | None = None  # For the neighbour, where the usual choice is ill-conditioned.
+    is_product: bool = False
+    exact: Peer | None = None  # From the inputs as they are, the results in f64.
+    for_peers: Callable[..., tuple[Tensor, ...]] = lambda *inputs: inputs  # In their own format.
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Compares results with PyTorch's in f64."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -9,6 +9,8 @@ from kilnbench.cases import Case
 
 # How many roundings of the accumulator a long sum may be off by, relative to its typical size.
 SUM_ROUNDINGS = 256
+# The normwise error beyond which PyTorch must have been asked for something else.
+LARGEST_PEER_ERROR = 1 / 32
 
 
 class WrongResultError(Exception):
@@ -30,7 +32,8 @@ def poison(results: Sequence[Tensor]) -> None:
 
 
 def _check_elements(got: Tensor, exact: Tensor, slack: Tensor) -> None:
-    allowed = torch.finfo(got.dtype).eps * exact.abs() + slack
+    rounding = torch.finfo(got.dtype).eps if got.is_floating_point() else 0
+    allowed = rounding * exact.abs() + slack
     wrong = ~((got.double() - exact).abs() <= allowed).reshape(-1)
     if count := int(wrong.sum()):
         first = int(wrong.to(torch.uint8).argmax())
@@ -62,16 +65,30 @@ def _check_sum(got: Tensor, exact: Tensor, sum_of_squares: Tensor) -> None:
     )
 
 
+def _check_product(got: Tensor, exact: Tensor, eager: Tensor) -> None:
+    """Integers are exact. In f32 and f64 the order of the sum outweighs the last rounding."""
+    norm = torch.linalg.vector_norm
+    if not norm(eager.double() - exact) <= LARGEST_PEER_ERROR * norm(exact):
+        raise WrongResultError("PyTorch itself is far from the reference")
+    if not got.is_floating_point():
+        _check_elements(got, exact, exact.new_zeros(()))
+    elif got.dtype in (torch.float32, torch.float64):
+        _check_sum(got, exact, exact.square().mean())
+    else:
+        _check_like_eager(got, exact, eager)
+
+
 def check(case: Case, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> None:
     """Raises WrongResultError unless `results` are what `case` should make of `inputs`."""
-    eager = as_list(case.eager(*inputs))
+    eager = as_list(case.eager(*case.for_peers(*inputs)))
     types, expected = ([(t.dtype, tuple(t.shape)) for t in each] for each in (results, eager))
     if types != expected:
         raise WrongResultError(f"the results are {types}, and should be {expected}")
-    wide = [tensor.double() for tensor in inputs]
-    exact = as_list(case.eager(*wide))
-    guides = as_list(case.eager(*(x.square() for x in wide))) if case.is_sum else eager
-    check_one = _check_sum if case.is_sum else _check_like_eager
+    exact = as_list(case.exact(*inputs) if case.exact else case.eager(*map(Tensor.double, inputs)))
+    guides = as_list(case.eager(*(x.double().square() for x in inputs))) if case.is_sum else eager
+    check_one: Callable[[Tensor, Tensor, Tensor], None] = (
+        _check_sum if case.is_sum else _check_product if case.is_product else _check_like_eager
+    )
     for number, triple in enumerate(zip(results, exact, guides, strict=True)):
         try:
             check_one(*triple)

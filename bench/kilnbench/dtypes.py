@@ -19,5 +19,6 @@ DTYPES = {
     "f64": torch.float64,
     "f8e4m3": torch.float8_e4m3fn,
     "f8e5m2": torch.float8_e5m2,
+    "i4": torch.bits4x2,  # Each of PyTorch's elements is a pair of Kiln's.
 }
 BY_NUMBER = list(DTYPES.values())

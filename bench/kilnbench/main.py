@@ -33,10 +33,12 @@ def _parser() -> argparse.ArgumentParser:
     mode("--quick", action="store_true", help="time Kiln alone, against cases.tsv")
     mode("--named", action="store_true", help="named dimensions against fixed ones")
     mode("--neighbours", action="store_true", help="other sizes, dtypes and views against a copy")
+    mode("--shapes", action="store_true", help="matmuls of random sizes against cuBLAS")
+    add("--eager", action="store_true", help="leave torch.compile out, which saves minutes")
     add("--list", action="store_true", help="only list the cases")
     add("--library", type=Path, default=BUILD / "lib" / "libkiln.so", metavar="FILE")
     add("--device", default="cuda:0", help="cuda:N (default: cuda:0), or cpu for smaller cases")
-    add("--shrink", type=_positive, metavar="N", help="divide each case's leading size by N")
+    add("--shrink", type=_positive, metavar="N", help="make each case smaller by a factor")
     add("--rounds", type=_positive, metavar="N", help="the turns that each contender takes")
     add("--timeout", type=_positive, default=240, metavar="SECONDS", help="for one case")
     return parser
@@ -47,6 +49,8 @@ def _choose_trials(parser: argparse.ArgumentParser, options: argparse.Namespace)
         known = list(trials.named_dimensions())
     elif options.neighbours:
         known = list(trials.neighbours())
+    elif options.shapes:
+        known = list(trials.random_shapes())
     else:
         known = list(trials.yardstick(quick=options.quick))
 
@@ -58,6 +62,8 @@ def _choose_trials(parser: argparse.ArgumentParser, options: argparse.Namespace)
         if not any(matches(trial, pattern) for trial in known):
             parser.error(f"no case is called '{pattern}'; --list shows them")
     chosen = [trial for trial in known if any(matches(trial, pattern) for pattern in patterns)]
+    if options.eager:
+        chosen = [trial.without_compilers() for trial in chosen]
     if options.device == "cpu":
         chosen = [trial.for_cpu(in_f32=not options.neighbours) for trial in chosen]
     return [trial.shrunk(options.shrink) for trial in chosen] if options.shrink else chosen
@@ -87,7 +93,8 @@ def main() -> int:
         parser.error(f"{options.library} does not exist; build the target kiln, or give --library")
     if options.json and not options.json.parent.is_dir():
         parser.error(f"the folder {options.json.parent} does not exist")
-    rounds, pause = SWEEP_PACE if options.named or options.neighbours else YARDSTICK_PACE
+    is_sweep = options.named or options.neighbours or options.shapes
+    rounds, pause = SWEEP_PACE if is_sweep else YARDSTICK_PACE
     settings = Settings(
         options.library, options.device, options.rounds or rounds, pause, options.timeout
     )

@@ -29,6 +29,7 @@ class Outcome:
     us: dict[str, float] = field(default_factory=dict)
     bytes: int = 0  # Read and written by one call.
     launches: dict[str, int] = field(default_factory=dict)
+    compile_ms: dict[str, float] = field(default_factory=dict)  # Unless the cache had it all.
     plans: dict[str, str] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)  # By contender.
     wrong_us: dict[str, float] = field(default_factory=dict)  # Of those whose results were wrong.
@@ -36,7 +37,12 @@ class Outcome:
 
 def random_input(parameter: Parameter, view: View, device: torch.device) -> Tensor:
     def draw(*shape: int) -> Tensor:
-        return torch.randn(shape, device=device).to(DTYPES[parameter.dtype])
+        dtype = DTYPES[parameter.dtype]
+        if dtype.is_floating_point:
+            return torch.randn(shape, device=device).to(dtype)
+        row_bytes = shape[-1] // 2 if parameter.dtype == "i4" else shape[-1] * dtype.itemsize
+        size = (*shape[:-1], row_bytes)
+        return torch.randint(-128, 128, size, device=device, dtype=torch.int8).view(dtype)
 
     shape = parameter.shape
     if view == "offset":
@@ -52,7 +58,8 @@ def _input_sets(trial: Trial, device: torch.device) -> tuple[InputSets, int]:
 
     torch.manual_seed(0)
     first = draw()
-    moved = sum(tensor.nbytes for tensor in first + as_list(trial.case.eager(*first)))
+    results = as_list(trial.case.eager(*trial.case.for_peers(*first)))
+    moved = sum(tensor.nbytes for tensor in first + results)
     count = max(MIN_SETS, min(MAX_SETS, ROTATED_BYTES // moved))
     return [first] + [draw() for _ in range(count - 1)], moved
 
@@ -68,7 +75,8 @@ def _peer_calls(case: Case, sets: InputSets) -> dict[str, list[Call]]:
                 return case.eager(*inputs)
 
             peers["tuned"] = torch.compile(tuned, dynamic=False, mode="max-autotune-no-cudagraphs")
-    return {name: [partial(peer, *inputs) for inputs in sets] for name, peer in peers.items()}
+    theirs = [case.for_peers(*inputs) for inputs in sets]
+    return {name: [partial(peer, *inputs) for inputs in theirs] for name, peer in peers.items()}
 
 
 def _copy_calls(moved: int, count: int, device: torch.device) -> dict[str, list[Call]]:
@@ -97,9 +105,12 @@ class _Race:
         self._kept.append(results)
         calls = [function.bind(*pair) for pair in zip(self._sets, results, strict=True)]
         self._outcome.plans[name] = function.explain(inputs)
-        launched = machine.kiln.statistics().launches
+        before = machine.kiln.statistics()
         first = self._run_poisoned(calls[0], results[0])
-        self._outcome.launches[name] = machine.kiln.statistics().launches - launched
+        after = machine.kiln.statistics()
+        self._outcome.launches[name] = after.launches - before.launches
+        if seconds := after.compiler_seconds - before.compiler_seconds:
+            self._outcome.compile_ms[name] = round(seconds * 1e3, 1)
         self._replays[name] = machine.record(calls)
         replayed = self._run_poisoned(self._replays[name], results[0])
         try:

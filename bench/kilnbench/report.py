@@ -17,6 +17,7 @@ COLUMNS = (
     "kiln_us",
     "TB/s",
     "kernels",
+    "compile_ms",
     "against",
     "its_us",
     "ratio",
@@ -64,6 +65,8 @@ def _rows(trial: Trial, outcome: Outcome) -> Iterator[dict[str, str]]:
         row["kiln_us"] = f"{us:.1f}"
         row["TB/s"] = f"{outcome.bytes / us / 1e6:.3f}"
         row["kernels"] = str(outcome.launches[subject])
+        if subject in outcome.compile_ms:
+            row["compile_ms"] = f"{outcome.compile_ms[subject]:.0f}"
         if rival := _best_rival(trial, outcome):
             ratio = rival[1] / us
             row |= {"against": rival[0], "its_us": f"{rival[1]:.1f}", "ratio": f"{ratio:.3f}"}

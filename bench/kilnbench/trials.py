@@ -5,14 +5,17 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kilnbench.cases import CASES, ROW_CASES, Case, Goal, read_goals
+from kilnbench.products import PRODUCT_CASES, random_products
 
 # How inputs lie in memory: as allocated, one element on from that, or as `wider[..., 1:]`.
 View = Literal["dense", "offset", "sliced"]
 
-WIDTHS = (100, 768, 1000, 3000, 4096, 4097, 8192)
+WIDTHS = (8, 17, 32, 64, 100, 128, 200, 255, 300, 768, 769, 1000, 2049, 3000, 4096, 4097, 8192)
 ROW_CASE_ELEMENTS = 1 << 26
 SMALLEST_ODD_SIZE = 256  # Smaller sizes, such as a head's, are part of what a case means.
 CPU_SHRINK = 16
+CPU_PRODUCT_SHRINK = 4
+SMALLEST_SHRUNK_SIZE = 8  # Of a product. Smaller ones, such as a vector's 1, are kept.
 
 
 @dataclass(frozen=True)
@@ -29,28 +32,55 @@ class Trial:
     must_reach: float | None = None
 
     def shrunk(self, factor: int) -> "Trial":
-        """With the leading size divided, to try things out. The goal no longer applies."""
+        """With the leading size divided, or all of a product's. The goal no longer applies."""
         program = self.case.program
         leading = program.parameters[0].shape[0]
-        small = program.with_sizes(lambda n: max(n // factor, 3) if n == leading else n)
-        return replace(self, case=replace(self.case, program=small), goal=None, must_reach=None)
+
+        def divided(size: int) -> int:
+            if self.case.is_product:
+                return max(size // factor, 1) if size >= SMALLEST_SHRUNK_SIZE else size
+            return max(size // factor, 3) if size == leading else size
+
+        small = replace(self.case, program=program.with_sizes(divided))
+        return replace(self, case=small, goal=None, must_reach=None)
+
+    def without_compilers(self) -> "Trial":
+        """Against PyTorch's libraries alone, which need no time to compile."""
+        return replace(self, case=replace(self.case, compiles=False))
 
     def for_cpu(self, *, in_f32: bool) -> "Trial":
-        """With a sixteenth of the rows, which are as wide as ever. The goal is for a GPU."""
+        """With a sixteenth of the rows, which are as wide as ever. The goal is for a GPU.
+
+        A product has a quarter of each size instead, and only bf16 gives way to f32.
+        """
+        if self.case.is_product:
+            program = self.case.program
+            if program.parameters[0].dtype == "bf16":
+                program = program.with_dtype("f32")
+            return replace(self, case=replace(self.case, program=program)).shrunk(
+                CPU_PRODUCT_SHRINK
+            )
         program = self.case.program.with_dtype("f32") if in_f32 else self.case.program
         full = program.parameters[0].shape
         small = (max(full[0] // CPU_SHRINK, 1), *full[1:])
         shapes = [small if p.shape == full else p.shape for p in program.parameters]
         case = replace(self.case, program=program.with_shapes(shapes))
-        return replace(self, case=case, goal=None, must_reach=None if self.goal else self.must_reach)
+        return replace(
+            self, case=case, goal=None, must_reach=None if self.goal else self.must_reach
+        )
 
 
 def yardstick(*, quick: bool) -> Iterator[Trial]:
     """Each case against the peers or, if `quick`, alone."""
     goals = read_goals()
-    for name, case in CASES.items():
+    for name, case in (CASES | PRODUCT_CASES).items():
         goal = goals[name]
         yield Trial(name, case, "none" if quick else "peers", goal=goal, must_reach=goal.must_reach)
+
+
+def random_shapes() -> Iterator[Trial]:
+    """Products of random sizes, in each layout, against cuBLAS."""
+    return (Trial(case.name, case, "peers") for case in random_products())
 
 
 def named_dimensions() -> Iterator[Trial]:

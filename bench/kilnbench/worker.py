@@ -38,6 +38,7 @@ def _work(trials: Iterable[Trial], settings: Settings, parent: Connection) -> No
     try:
         machine = open_machine(settings.library, settings.device)
         parent.send(machine.card)
+        gc.freeze()  # Or each collection walks all of PyTorch's objects.
         for trial in trials:
             parent.send(measure(trial, machine, settings.rounds, settings.pause))
             gc.collect()
