@@ -180,6 +180,13 @@ Index max(const Index& a, const Index& b) {
   if (provably_non_negative(b - a)) {
     return b;
   }
+  // Slicing a slice clamps a size that is clamped already, and the inner bound then does nothing.
+  const Index unshifted = a.with_offset(0);
+  if (const Atom* inner = unshifted.atom(); inner != nullptr && inner->kind == Atom::Kind::max &&
+                                            inner->right.constant() && b.constant()) {
+    return max(inner->left + a.offset(),
+               std::max(checked_add(inner->right.offset(), a.offset()), b.offset()));
+  }
   const Range range = {std::max(a.range().min, b.range().min),
                        std::max(a.range().max, b.range().max)};
   return compare(a, b) > 0 ? make_compound(Atom::Kind::max, a, b, range)

@@ -207,6 +207,15 @@ TEST_CASE("a vector's lanes come out of a division by a multiple of its width") 
   CHECK(!stride_of(floor_mod(8 * vector + lane, 60), lane));
 }
 
+TEST_CASE("a size that is clamped again and again stays short") {
+  const Index n = Index::symbol("N");
+  Index size = n;
+  for (int step = 0; step < 1000; ++step) {
+    size = max(size - 2, 0);
+  }
+  CHECK(size == max(n - 2000, 0));
+}
+
 TEST_CASE("expressions print as Python") {
   const Index n = Index::symbol("N");
   CHECK(floor_div(n + 1, 2).to_string() == "(N + 1) // 2");
