@@ -1,4 +1,6 @@
 // Concatenation, and padding, which is built on it.
+#include <algorithm>
+
 #include "kiln/ops.hpp"
 #include "ops/call.hpp"
 #include "ops/nodes.hpp"
@@ -18,6 +20,12 @@ const Expr& first_of(const std::vector<Expr>& arrays) {
     reject(ErrorKind::argument, "it needs at least one array");
   }
   return arrays.front();
+}
+
+// Joining is no arithmetic, so it takes i4 too.
+DType joined_dtype(const std::vector<Expr>& arrays) {
+  const bool is_packed = std::ranges::count(arrays, i4, &Expr::dtype) == std::ssize(arrays);
+  return is_packed ? i4 : common_dtype(arrays);
 }
 
 // Where in an axis of `size` the padding at `position`, which lies outside it, is read from.
@@ -66,7 +74,7 @@ Expr concatenate(const std::vector<Expr>& arrays, int axis, std::source_location
   const Call call("concatenate", where, arrays);
   const Expr& first = first_of(arrays);
   axis = resolve_axis(axis, first.rank());
-  const DType dtype = common_dtype(arrays);
+  const DType dtype = joined_dtype(arrays);
   std::vector<Expr> parts;
   Index total = 0;
   for (const Expr& array : arrays) {
@@ -90,7 +98,7 @@ Expr concatenate(const std::vector<Expr>& arrays, int axis, std::source_location
 Expr stack(const std::vector<Expr>& arrays, int axis, std::source_location where) {
   const Call call("stack", where, arrays);
   const Expr& first = first_of(arrays);
-  const DType dtype = common_dtype(arrays);
+  const DType dtype = joined_dtype(arrays);
   std::vector<Expr> layers;
   layers.reserve(arrays.size());
   for (const Expr& array : arrays) {

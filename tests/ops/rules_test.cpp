@@ -55,6 +55,7 @@ TEST_CASE("the dtypes of results") {
                   {"i // i, i ** 2, i ** 0.5", "i32[2], i32[2], f32[2]"},
                   {"sum(b), sum(u), prod(i), cumsum(u), sum(h)", "i64, i64, i64, i64[2], f16"},
                   {"max(u), max(b), argmax(h), argsort(e)", "u8, bool, i64, i64[2]"},
+                  {"pad(q, 1), stack([q, q]), array([7, -8], i4)", "i4[4], i4[2, 2], i4[2]"},
                   {"q[::-1], astype(q, h.dtype) * h", "i4[2], f16[2]"},
               });
 }
