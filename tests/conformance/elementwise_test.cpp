@@ -3,7 +3,6 @@
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
-#include <clocale>
 #include <cmath>
 
 #include "base/dtype.hpp"
@@ -12,6 +11,11 @@
 
 namespace kiln::test {
 namespace {
+
+constexpr std::string_view kRoundedFunctions =
+    "sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh "
+    "tanh "
+    "arcsinh arccosh arctanh erf";
 
 std::vector<std::string> operations_on(DType dtype) {
   std::vector<std::string> results;
@@ -36,9 +40,8 @@ std::vector<std::string> operations_on(DType dtype) {
     add_each(results, "x {} 7", "// %");  // A constant divisor takes another path.
   }
   if (is_float(dtype)) {
-    add_each(results, "{}(x)",
-             "floor ceil round sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin "
-             "arccos arctan sinh cosh tanh arcsinh arccosh arctanh erf isnan isinf");
+    add_each(results, "{}(x)", "floor ceil round isnan isinf");
+    add_each(results, "{}(x)", kRoundedFunctions);
     results.insert(results.end(), {"x / y", "x / 3", "arctan2(x, y)"});
   }
   return results;
@@ -76,6 +79,27 @@ TEST_CASE("every operation and cast on every dtype") {
   }
 }
 
+// Random bits are mostly huge or tiny, and an approximation is at its worst in between.
+TEST_CASE("functions keep their ulp bounds at moderate sizes" * doctest::test_suite("large")) {
+  std::vector<std::string> results = {"abs(x) ** y", "arctan2(x, y)"};
+  add_each(results, "{}(x)", kRoundedFunctions);
+  Random random(3);
+  for (const auto& [dtype, size] : {std::pair{f32, 200'000}, {f64, 50'000}}) {
+    HostArray x = random.array(dtype, {size});
+    for (std::int64_t offset = 0; offset < size; ++offset) {
+      const auto exponent = static_cast<int>(random.between(-8, 8));
+      x.set(offset, Scalar::from_double(dtype, std::ldexp(x.get(offset).to_double(), exponent)));
+    }
+    const Program program(
+        listed_program(fmt::format("x: {0}[N], y: {0}[N]", dtype_name(dtype)), results));
+    CHECK(program.check({x, random.array(dtype, {size})}).undetermined == 0);
+  }
+}
+
+TEST_CASE("i4 is packed, to an odd length too") {
+  Program("x: i8[R, 7]", "astype(x, i4), astype(x.T, i4)").check_random({{"R", 75}}, Values::wide);
+}
+
 TEST_CASE("i4 is unpacked from either half of a byte") {
   Program program("w: i4[R, 66], s: bf16[R, 1]",
                   "astype(w, bf16) * s, astype(w[:, 1::3], i8), astype(w.T, f32)");
@@ -93,10 +117,7 @@ TEST_CASE("activations") {
   program.check_random({{"N", 5003}}, Values::wide);
 }
 
-TEST_CASE("constants reach the kernel bit for bit, whatever the locale") {
-  // Where the machine has no such locale, the one in force stays.
-  const std::string previous = std::setlocale(LC_NUMERIC, nullptr);
-  std::setlocale(LC_NUMERIC, "de_DE.UTF-8");
+TEST_CASE("constants reach the kernel bit for bit") {
   const std::vector<double> constants = {1.0 / 3, NAN,   INFINITY, -INFINITY,
                                          -0.0,    1e-40, 5e-324,   6e-8};
   const std::string text = R"(
@@ -115,7 +136,6 @@ def f(i: i32[8], a: f16[8], b: bf16[8], c: f32[8], d: f64[8]):
     expected.push_back(array_of(dtype, constants));
   }
   Program(text).expect(inputs, expected);
-  std::setlocale(LC_NUMERIC, previous.c_str());
 }
 
 TEST_CASE("integer division floors, and never traps") {

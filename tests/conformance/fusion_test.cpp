@@ -90,6 +90,27 @@ TEST_CASE("an update in place reads the old values, wherever they are") {
       .check_random({}, Values::ordinary, {.in_place = {{0, 0}, {1, 1}}});
 }
 
+TEST_CASE("the variant for any size has every kind of kernel") {
+  Program program(listed_program(
+      "x: f32[R, C], i: i32[R, C]",
+      {"softmax(x)", "sum(x, axis=0)", "sum(x)", "x.T", "cumsum(x, axis=1)", "cumsum(x, axis=0)",
+       "take_along_axis(x, i % C, axis=1)", "scatter_add(x, 0, i % R, x)"}));
+  for (const auto& [rows, width] : {std::pair{1, 1}, {0, 5}, {67, 129}, {3, 5000}}) {
+    program.check_random({{"R", rows}, {"C", width}}, Values::whole, {.any_size = true});
+  }
+}
+
+// The other tests of these kinds use the common dtypes.
+TEST_CASE("rare dtypes pass through every kind of kernel") {
+  for (const char* dtype : {"bool", "i16", "u64", "f8e4m3"}) {
+    Program(listed_program(fmt::format("x: {}[37, 160], i: i32[37, 160]", dtype),
+                           {"max(x, axis=1)", "argmin(x, axis=1)", "sum(x, axis=0)", "x.T",
+                            "cumsum(x, axis=1)", "take_along_axis(x, i % 160, axis=1)",
+                            "scatter_add(x, 0, i % 37, x)"}))
+        .check_random({}, Values::whole);
+  }
+}
+
 TEST_CASE("a named dimension is not compiled for again") {
   Program program("x: bf16[N, 256], w: bf16[256]", "rms_norm(x, w)");
   const auto binaries = [] { return statistics().compiled + statistics().cache_hits; };

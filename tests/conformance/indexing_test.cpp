@@ -51,6 +51,19 @@ TEST_CASE("a gather out of range reads 0, raises, and leaves the device usable")
   }
 }
 
+TEST_CASE("one bad index among thousands is reported, from any kind of kernel") {
+  Random random(3);
+  for (const char* result :
+       {"take(x, i) * 2", "sum(take(x, i), axis=1)", "cumsum(take(x, i), axis=1)"}) {
+    const Program program("x: f32[50], i: i32[9, 1000]", result);
+    Arrays inputs = {random.array(f32, {50}, Values::whole),
+                     random.integers(i32, {9, 1000}, -50, 49)};
+    CHECK(program.check(inputs).fault.empty());
+    inputs[1].set(8997, Scalar::from_integer(i32, 77));
+    CHECK_MESSAGE(mentions(program.check(inputs).fault, "index 77"), result);
+  }
+}
+
 TEST_CASE("a scatter out of range drops its update and raises") {
   const Program program("x: i32[3], i: i32[3]", "scatter_add(x, 0, i, x)");
   const HostArray x = array_of(i32, {1, 2, 4});

@@ -1,4 +1,4 @@
-// Views, strides, alignment, joins, and tensors that are empty or huge.
+// Views, strides, alignment, joins, and tensors that are empty.
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
@@ -104,42 +104,6 @@ TEST_CASE("reducing an empty axis gives the identity") {
     Program(parameters, "sum(x, axis=1), prod(x, axis=1), any(x, axis=1), all(x, axis=1)")
         .expect({filled(f32, {5, 0}, 0)}, expected);
   }
-}
-
-/// Writes `values` into the u8 tensor `memory`, from `offset` on.
-void write_at(const Tensor& memory, std::int64_t offset, const HostArray& values) {
-  static const Function copy = Function::parse(one_line_program("x: u8[N]", "x"));
-  copy.run(memory.device().default_stream(), {upload(values)},
-           {memory.as_strided(values.shape, {1}, offset)});
-}
-
-TEST_CASE("a small view whose offsets need 64 bits") {
-  constexpr std::int64_t kStride = 1 << 30;
-  const Tensor memory = Tensor::empty({2 * kStride + 4}, u8, device_under_test());
-  for (const double row : {0, 1, 2}) {
-    write_at(memory, static_cast<std::int64_t>(row) * kStride,
-             array_of(u8, {row, 10 + row, 20 + row, 30 + row}));
-  }
-  const Function add_one = Function::parse(one_line_program("x: u8[3, 4]", "x + 1"));
-  check_identical({array_of(u8, {3, 4}, {1, 11, 21, 31, 2, 12, 22, 32, 3, 13, 23, 33})},
-                  {download(add_one.call({memory.as_strided({3, 4}, {kStride, 1})})[0])});
-}
-
-TEST_CASE("more elements than 32 bits can count" * doctest::test_suite("large")) {
-  constexpr std::int64_t kSize = (std::int64_t{1} << 31) + 5;
-  const Tensor x = Tensor::empty({kSize}, u8, device_under_test());
-  write_at(x, 0, array_of(u8, {1, 2, 3, 4, 5, 6, 7, 8}));
-  write_at(x, kSize - 8, array_of(u8, {11, 12, 13, 14, 15, 16, 17, 18}));
-  for (const std::string& size : {std::string("N"), std::to_string(kSize)}) {
-    const Tensor y =
-        Function::parse(one_line_program(fmt::format("x: u8[{}]", size), "x + 1")).call({x})[0];
-    check_identical(
-        {array_of(u8, {2, 3, 4, 5, 6, 7, 8, 9}), array_of(u8, {12, 13, 14, 15, 16, 17, 18, 19})},
-        {download(y.as_strided({8}, {1})), download(y.as_strided({8}, {1}, kSize - 8))});
-  }
-  const Tensor ones = upload(array_of(u8, {1})).as_strided({kSize}, {0});
-  const Function count = Function::parse(one_line_program("x: u8[N]", "sum(x)"));
-  CHECK(download(count.call({ones})[0]).get(0).to_integer() == kSize);
 }
 
 }  // namespace

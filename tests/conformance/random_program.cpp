@@ -330,7 +330,8 @@ class Generator {
 
   std::vector<Dimensions> choose_sizes(const ir::Graph& graph) {
     std::vector<Dimensions> choices = {draft_.dimensions()};
-    for (int attempt = 0; attempt < 8 && choices.size() < 3; ++attempt) {
+    const std::size_t wanted = style_ == Style::large ? 1 : 3;
+    for (int attempt = 0; attempt < 8 && choices.size() < wanted; ++attempt) {
       Dimensions other = draft_.dimensions();
       for (auto& [name, size] : other) {
         const std::int64_t unrelated = any_size();

@@ -16,8 +16,11 @@
 #include "ir/interpreter/compare.hpp"
 #include "ir/simplify.hpp"
 #include "ir/text/printer.hpp"
+#include "jit/kernel_cache.hpp"
 #include "kiln/error.hpp"
 #include "ops/program_text.hpp"
+#include "tests/support/compilers.hpp"
+#include "tests/support/environment.hpp"
 
 namespace kiln::test {
 namespace {
@@ -45,18 +48,22 @@ std::string front_end_problems(const RandomProgram& program) {
   return {};
 }
 
-/// What the compiler's own checks, and the verifiers of both IRs, find.
-std::string lowering_problems(const RandomProgram& program) {
+codegen::Program lowered(const RandomProgram& program, const Target& target) {
   const ir::Graph graph = ops::parse_program(program.text, "random.kiln");
   const auto& [inputs, options] = program.calls[0];
-  const codegen::Call call = call_of(graph, inputs, options);
+  return codegen::lower(graph, call_of(graph, inputs, options), target,
+                        {.fuse = program.fuse, .explain = true});
+}
+
+/// What the compiler's own checks, and the verifiers of both IRs, find.
+std::string lowering_problems(const RandomProgram& program) {
   // gfx1036 is so small that these programs fill it.
   for (const char* target : {"sm_90a", "gfx90a", "gfx1036", "cpu:x86-64-v3"}) {
     try {
-      codegen::lower(graph, call, parse_target(target), {.fuse = program.fuse, .explain = true});
+      lowered(program, parse_target(target));
     } catch (const Error& error) {
       return fmt::format("{}: {}\n{}{}", target, error.what(), program.text,
-                         describe_call(inputs, options));
+                         describe_call(program.calls[0].inputs, program.calls[0].options));
     }
   }
   return {};
@@ -134,6 +141,18 @@ TEST_CASE("random programs are lowered for every kind of target" *
 TEST_CASE("tangled random programs are lowered for every kind of target" *
           doctest::test_suite("no device")) {
   for_each_program(program_count(4), Style::tangled, lowering_problems);
+}
+
+TEST_CASE("random programs compile for NVIDIA and AMD" * doctest::test_suite("no device")) {
+  use_temporary_cache();
+  for (const Target& target : {parse_target("sm_90a"), parse_target("gfx90a")}) {
+    if (has_compiler(target)) {
+      for_each_program(program_count(30), Style::plain, [&](const RandomProgram& program) {
+        detail::build_binaries(target, lowered(program, target).kernels, false);
+        return std::string();
+      });
+    }
+  }
 }
 
 TEST_CASE("random programs agree with the interpreter") {

@@ -1,26 +1,13 @@
 // What the vendors' own compilers make of printed source. They need no GPU.
 #include <doctest/doctest.h>
 
-#include "base/error.hpp"
 #include "codegen/gpu_source/printer.hpp"
 #include "jit/compilers/compiler.hpp"
 #include "tests/gpu_source/kernels.hpp"
+#include "tests/support/compilers.hpp"
 
 namespace kiln::test {
 namespace {
-
-bool has_compiler(const Target& target) {
-  try {
-    detail::compiler_for(target).identity();
-    return true;
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::unavailable) {
-      throw;
-    }
-    fmt::print("skipped {}: {}\n", target.name, error.what());
-    return false;
-  }
-}
 
 std::string assembly_of(const codegen::Kernel& kernel, const Target& target) {
   return detail::compiler_for(target).assembly(
