@@ -1,6 +1,7 @@
 // The whole C++ API.
 #pragma once
 
+#include "kiln/blas.hpp"
 #include "kiln/device.hpp"
 #include "kiln/dtype.hpp"
 #include "kiln/error.hpp"

@@ -136,9 +136,14 @@ bool GuardedTensor::is_untouched() const {
 }
 
 bool GuardedTensor::guards_are_intact() const {
-  std::vector<std::byte> bytes = buffer_.to_bytes();
-  const auto first = bytes.begin() + storage_bytes(tensor_.dtype(), image_.offset);
-  bytes.erase(first, first + storage_bytes(tensor_.dtype(), tensor_.size()));
+  HostArray buffer = download(buffer_);
+  std::vector<std::byte>& bytes = buffer.bytes;
+  if (tensor_.is_dense()) {
+    const auto first = bytes.begin() + storage_bytes(tensor_.dtype(), image_.offset);
+    bytes.erase(first, first + storage_bytes(tensor_.dtype(), tensor_.size()));
+  } else {
+    ir::write_strided(buffer, poison(buffer.dtype, image_.shape), image_.strides, image_.offset);
+  }
   return std::ranges::count(bytes, kPoison) == std::ssize(bytes);
 }
 

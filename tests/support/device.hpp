@@ -55,7 +55,7 @@ class GuardedTensor {
   /// Whether no byte of the buffer has changed.
   bool is_untouched() const;
 
-  /// Whether no byte before or after a dense tensor has changed.
+  /// Whether no byte before, between or after the elements has changed.
   bool guards_are_intact() const;
 
  private:
