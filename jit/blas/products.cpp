@@ -114,10 +114,10 @@ void symv(Triangle triangle, double alpha, const Tensor& a, const Tensor& x, dou
 
 void trmv(Triangle triangle, Diagonal diagonal, const Tensor& a, const Tensor& x,
           const OptionalStream& stream) {
-  static const Routine routine({"NN", "N"}, [](const Expr& m, const Expr& v, const Expr& is_upper,
-                                               const Expr& is_unit) {
-    return sum(where(is_inside(m, is_upper), with_diagonal(m, is_unit) * v, 0.0), 1);
-  });
+  static const Routine routine(
+      {"NN", "N"}, [](const Expr& m, const Expr& v, const Expr& is_upper, const Expr& is_unit) {
+        return sum(where(is_inside(m, is_upper), with_diagonal(m, is_unit) * v, 0.0), 1);
+      });
   const Stream used = checked("trmv", {{"a", a, "NN"}, {"x", x, "N", Use::written}}, stream);
   routine.update(used, {a, x, triangle == Triangle::upper, diagonal == Diagonal::unit}, {x});
 }

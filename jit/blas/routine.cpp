@@ -43,9 +43,8 @@ Tensor ascending(Tensor x, const Tensor& guide) {
 // NOLINTNEXTLINE(misc-no-recursion): at most five calls deep.
 void store_rows(const Stream& stream, const Tensor& source, const Tensor& target) {
   static const Routine whole({"MN"}, [](const Expr& x) { return x; });
-  static const Routine rows({"MP", "MN"}, [](const Expr& frame, const Expr& x) {
-    return update_slice(frame, x, {0});
-  });
+  static const Routine rows(
+      {"MP", "MN"}, [](const Expr& frame, const Expr& x) { return update_slice(frame, x, {0}); });
   static const Routine spaced_rows({"MPS", "MN"}, [](const Expr& frame, const Expr& x) {
     return update_slice(frame, expand_dims(x, -1), {0});
   });
@@ -69,9 +68,9 @@ void store_rows(const Stream& stream, const Tensor& source, const Tensor& target
     return;
   }
   const std::int64_t last = height - 1;
-  const Tensor frame = spacing == 1
-                           ? target.as_strided({last, pitch}, {pitch, 1})
-                           : target.as_strided({last, pitch / spacing, spacing}, {pitch, spacing, 1});
+  const Tensor frame =
+      spacing == 1 ? target.as_strided({last, pitch}, {pitch, 1})
+                   : target.as_strided({last, pitch / spacing, spacing}, {pitch, spacing, 1});
   (spacing == 1 ? rows : spaced_rows).update(stream, {frame, part_of(source, 0, 0, last)}, {frame});
   store_rows(stream, part_of(source, 0, last, 1), part_of(target, 0, last, 1));
 }

@@ -32,8 +32,8 @@ Expr euclidean_norm(const Expr& x) {
 }  // namespace
 
 void axpy(double alpha, const Tensor& x, const Tensor& y, const OptionalStream& stream) {
-  static const Routine routine({"", "N", "N"},
-                               [](const Expr& a, const Expr& u, const Expr& v) { return a * u + v; });
+  static const Routine routine(
+      {"", "N", "N"}, [](const Expr& a, const Expr& u, const Expr& v) { return a * u + v; });
   const Stream used = checked("axpy", {{"x", x, "N"}, {"y", y, "N", Use::written}}, stream);
   if (alpha != 0) {
     routine.update(used, {alpha, x, y}, {y});

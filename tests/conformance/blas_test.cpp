@@ -3,6 +3,8 @@
 
 #include <doctest/doctest.h>
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <limits>
@@ -127,9 +129,8 @@ class Trial {
       const double kept = beta == 0 ? 0 : beta * c.values[i];
       const double expected = alpha * product.values[i] + kept;
       const double allowed = tolerance * (std::abs(alpha) * magnitude.values[i] + std::abs(kept));
-      const bool is_right = std::isnan(expected)
-                                ? std::isnan(actual.values[i])
-                                : std::abs(actual.values[i] - expected) <= allowed;
+      const bool is_right = std::isnan(expected) ? std::isnan(actual.values[i])
+                                                 : std::abs(actual.values[i] - expected) <= allowed;
       if (!is_right) {
         FAIL_CHECK(name(), ": element ", i, " is ", actual.values[i], ", expected ", expected);
         return;
@@ -302,7 +303,8 @@ TEST_CASE("BLAS level 3") {
     for_each_triangle([&](Triangle triangle, Diagonal diagonal) {
       const Matrix half = c.within(triangle, kNaN);
       const double beta = diagonal == Diagonal::unit ? 0 : 3;
-      const Tensor gram = trial.matrix((beta == 0 ? Matrix::all(50, 50, kNaN) : c).within(triangle, 7));
+      const Tensor gram =
+          trial.matrix((beta == 0 ? Matrix::all(50, 50, kNaN) : c).within(triangle, 7));
       blas::syrk(triangle, 2, trial.matrix(a), beta, gram);
       const Matrix result = Matrix::of(gram);
       CHECK(result.values == result.within(triangle, 7).values);
@@ -373,7 +375,8 @@ TEST_CASE("BLAS on parts of one matrix") {
   blas::gemm(-1, left, right, 1, target);
   trial.check(Matrix::of(target), -1, before[0], before[1], 1, before[2]);
   const Matrix after = Matrix::of(whole);
-  const Matrix rest(9, 11, [&](auto i, auto j) { return j % 3 == 0 ? swapped(i, j) : after(i, j); });
+  const Matrix rest(9, 11,
+                    [&](auto i, auto j) { return j % 3 == 0 ? swapped(i, j) : after(i, j); });
   CHECK(rest.values == swapped.values);
 }
 

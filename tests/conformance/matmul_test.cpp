@@ -6,6 +6,7 @@
 #include <set>
 
 #include "ops/program_text.hpp"
+#include "runtime/access.hpp"
 #include "tests/support/program.hpp"
 
 namespace kiln::test {
@@ -32,7 +33,7 @@ bool is_real_gpu() {
 // Whole numbers sum exactly in any order, so all schedules must give the same bits.
 void check_every_schedule(const Program& program, const Arrays& inputs, RunOptions options = {}) {
   const Arrays expected = program.check(inputs, options).results;
-  const std::vector<codegen::Choice> choices = program.lowered(inputs, options).choices;
+  const std::vector<codegen::Choice> choices = program.choices(inputs, options);
   for (std::size_t number = 0; number < choices.size(); ++number) {
     for (const std::string& candidate : std::span(choices[number].candidates).subspan(1)) {
       INFO(choices[number].problem, " as ", candidate, "\n", describe_call(inputs, options));
@@ -128,8 +129,9 @@ TEST_CASE("what follows a matmul joins its kernel") {
 
 TEST_CASE("a matmul among other operations") {
   Program("x: f16[40, 32], w: f16[32, 32]", "softmax(rms_norm(x) @ w) @ w.T").check_random();
-  Program("x: f32[40, 32], w: f32[32, 48]",
-          "(x @ w)[::2, :24] * (x @ w)[1::2, 24:], transpose(reshape(x @ w, (40, 3, 16)), (1, 0, 2))")
+  Program(
+      "x: f32[40, 32], w: f32[32, 48]",
+      "(x @ w)[::2, :24] * (x @ w)[1::2, 24:], transpose(reshape(x @ w, (40, 3, 16)), (1, 0, 2))")
       .check_random();
   // Each tile reads elements that others write.
   Program(fixed_operands("f32", 150, 150, 150), "a @ b")
@@ -182,10 +184,16 @@ TEST_CASE("matmul of random shapes, under every schedule") {
     }
     const char* dtype = random.pick({"bf16", "bf16", "bf16", "f16", "f32", "f64", "f8e4m3", "i8"});
     const std::string rows = random.one_in(2) ? "M" : std::to_string(m);
-    Program program(fmt::format("a: {0}[{1}, {3}], b: {0}[{3}, {2}], c: i8[{2}]", dtype, rows, n, k),
-                    "a @ b + c");
-    const RunOptions options = {
+    Program program(
+        fmt::format("a: {0}[{1}, {3}], b: {0}[{3}, {2}], c: i8[{2}]", dtype, rows, n, k),
+        "a @ b + c");
+    RunOptions options = {
         .arguments = {random.pick({dense, column_major}), random.pick({dense, column_major})}};
+    // A newer card runs sm_80's PTX, which is the only check of its instructions on such a card.
+    if (done % 3 == 2 && device_under_test().name().starts_with("cuda:") &&
+        runtime::Access::of(device_under_test()).target().generation > 80) {
+      options.target = parse_target("sm_80");
+    }
     check_every_schedule(program, program.draw({{"M", m}}, Values::whole), options);
     ++done;
   }

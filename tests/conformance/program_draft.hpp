@@ -95,7 +95,7 @@ class ProgramDraft {
       return is_float(node.dtype) && !ir::is_exactly_rounded(elementwise->op);
     }
     const auto* reduce = node.as<ir::Reduce>();
-    const bool sums = node.is<ir::Scan>() || node.is<ir::ScatterAdd>() ||
+    const bool sums = node.is<ir::Scan>() || node.is<ir::ScatterAdd>() || node.is<ir::MatMul>() ||
                       (reduce != nullptr && reduce->op == ir::ReduceOp::sum);
     return sums && is_float(node.dtype) && data_ != Values::whole;
   }

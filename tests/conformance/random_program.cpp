@@ -101,14 +101,18 @@ class Generator {
     draft_.try_line(name);
   }
 
+  bool can_declare(const ir::Index& size) const {
+    return size.constant() || draft_.dimensions().contains(size.to_string());
+  }
+
   /// A new argument that broadcasts to the shape of `x`.
   std::string parameter_like(const Value& x, std::string_view dtype) {
     std::vector<std::string> sizes;
     const bool shrinks = random_.one_in(2);
     for (const ir::Index& size :
          std::span(x.node->shape).subspan(shrinks ? random_.between(0, x.rank()) : 0)) {
-      const bool can_declare = size.constant() || draft_.dimensions().contains(size.to_string());
-      sizes.push_back(can_declare && !(shrinks && random_.one_in(4)) ? size.to_string() : "1");
+      sizes.push_back(can_declare(size) && !(shrinks && random_.one_in(4)) ? size.to_string()
+                                                                           : "1");
     }
     return draft_.add_parameter(dtype, sizes);
   }
@@ -293,6 +297,43 @@ class Generator {
                      : fmt::format("take_along_axis({}, {}, axis={})", x.name, indices, axis);
   }
 
+  /// A product over the last axis of `x`, or of another value with `x`.
+  std::string product(const Value& x) {
+    if (random_.one_in(5)) {
+      const char* pattern = random_.pick(
+          {"{0} @ {1}", "{0} @ swapaxes({1}, -1, -2)", "einsum('...ji,...jk->...ki', {0}, {1})"});
+      const std::string other = random_.pick(values()).name;
+      return fmt::format(fmt::runtime(pattern), other, x.name);
+    }
+    const std::string_view dtype = random_.one_in(6) ? any_dtype() : dtype_name(x.node->dtype);
+    const ir::Index& last = x.node->shape.back();
+    const std::string depth = can_declare(last) ? last.to_string() : "1";
+    const std::string width = std::to_string(random_.pick({1, 3, 8, 16, 17, 24, 32, 40}));
+    const auto weights = [&](std::string_view type) {
+      return draft_.add_parameter(type, {width, depth});
+    };
+    switch (random_.between(0, 4)) {
+      case 0:
+        return fmt::format("{} @ {}", x.name, draft_.add_parameter(dtype, {depth, width}));
+      case 1:
+        return fmt::format("{} @ swapaxes({}, -1, -2)", weights(dtype), x.name);
+      case 2: {
+        const std::string gate = weights(dtype);
+        return fmt::format("relu({0} @ {1}.T) * ({0} @ {2}.T)", x.name, gate, weights(dtype));
+      }
+      case 3: {
+        const std::string packed = weights(random_.pick({"i4", "i8"}));
+        return fmt::format("linear({}, dequantize({}, {}))", x.name, packed,
+                           draft_.add_parameter(dtype, {width, random_.pick({"1", "2"})}));
+      }
+      default: {
+        const std::string weight = weights(dtype);
+        return fmt::format("linear({}, {}, {})", x.name, weight,
+                           draft_.add_parameter(dtype, {width}));
+      }
+    }
+  }
+
   std::string generated(const Value& x) {
     if (random_.one_in(3)) {
       return fmt::format("{0} * random_uniform({1}, {0}.shape)", x.name,
@@ -307,7 +348,7 @@ class Generator {
     if (is_tangled && random_.one_in(2)) {
       return fmt::format("{} + {}", values().back().name, random_.pick(values()).name);
     }
-    const std::int64_t roll = random_.between(0, x.rank() == 0 ? 35 : 99);
+    const std::int64_t roll = random_.between(0, x.rank() == 0 ? 35 : 107);
     if (roll < 36) {
       return roll < 10 && !x.is_inexact ? discontinuous(x) : continuous(x);
     }
@@ -325,7 +366,10 @@ class Generator {
     if (roll < 91) {
       return along_axis(x, axis);
     }
-    return roll < 98 ? indexing(x, axis) : generated(x);
+    if (roll < 98) {
+      return indexing(x, axis);
+    }
+    return roll < 100 ? generated(x) : product(x);
   }
 
   std::vector<Dimensions> choose_sizes(const ir::Graph& graph) {

@@ -170,7 +170,7 @@ TEST_CASE("random programs agree with the interpreter on older processors") {
   std::vector<Target> targets = runnable_cpu_targets();
   targets.pop_back();
   for (const Target& target : targets) {
-    for_each_program(program_count() / 4, Scale::small, [&](const RandomProgram& random) {
+    for_each_program(program_count(4), Style::plain, [&](const RandomProgram& random) {
       auto [inputs, options] = random.calls[0];
       options.target = target;
       const std::string problems = Program(random.text).run(inputs, options).problems;

@@ -32,6 +32,10 @@ Arrangement arrangement_of(const RunOptions& options, std::size_t argument) {
   return options.arguments[std::min(argument, options.arguments.size() - 1)];
 }
 
+Target target_of(const RunOptions& options) {
+  return options.target.value_or(runtime::Access::of(device_under_test()).target());
+}
+
 void launch_lowered(codegen::Program lowered, const Target& target, bool fast_math,
                     const Stream& stream, std::span<const Argument> arguments,
                     std::span<const Tensor> results) {
@@ -158,6 +162,17 @@ Arrays Program::draw(const Dimensions& dimensions, Values values) {
   return draw_inputs(graph_, random_, dimensions, values);
 }
 
+codegen::Program Program::lowered(const codegen::Call& call, const RunOptions& options) const {
+  return codegen::lower(
+      graph_, call, target_of(options),
+      {.fast_math = options_.fast_math, .fuse = options_.fuse, .chosen = options.chosen});
+}
+
+std::vector<codegen::Choice> Program::choices(const Arrays& inputs,
+                                              const RunOptions& options) const {
+  return lowered(call_of(graph_, inputs, options), options).choices;
+}
+
 Outcome Program::launch(const Arrays& inputs, const RunOptions& options) const {
   Outcome outcome;
   std::vector<GuardedTensor> operands;
@@ -183,15 +198,13 @@ Outcome Program::launch(const Arrays& inputs, const RunOptions& options) const {
   const Stream stream(device_under_test());
   stream.wait(device_under_test().default_stream().record());
   const std::int64_t launches_before = statistics().launches;
-  if (options.any_size || options.target) {
+  if (options.any_size || options.target || !options.chosen.empty()) {
     codegen::Call call = call_of(graph_, inputs, options);
     for (std::size_t number = 0; number < operands.size(); ++number) {
       call.arguments[number].layout = runtime::Access::of(operands[number].tensor()).layout;
     }
-    const Target target = options.target.value_or(runtime::Access::of(stream.device()).target());
-    launch_lowered(codegen::lower(graph_, call, target,
-                                  {.fast_math = options_.fast_math, .fuse = options_.fuse}),
-                   target, options_.fast_math, stream, arguments, results);
+    launch_lowered(lowered(call, options), target_of(options), options_.fast_math, stream,
+                   arguments, results);
   } else {
     function_.run(stream, arguments, results);
   }

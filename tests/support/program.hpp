@@ -44,6 +44,8 @@ struct RunOptions {
   bool any_size = false;
   /// Compiles for this target, whose code the device must be able to run, and not for its own.
   std::optional<Target> target;
+  /// The schedule to take for each of Program::choices, in place of the default.
+  std::vector<std::string> chosen;
 };
 
 /// What the code generator is told of a run.
@@ -92,8 +94,14 @@ class Program {
   Outcome expect(const Arrays& inputs, const Arrays& expected,
                  const RunOptions& options = {}) const;
 
- private:
+  /// As `run`, but the interpreter is not asked.
   Outcome launch(const Arrays& inputs, const RunOptions& options) const;
+
+  /// The schedules that a run can be given.
+  std::vector<codegen::Choice> choices(const Arrays& inputs, const RunOptions& options) const;
+
+ private:
+  codegen::Program lowered(const codegen::Call& call, const RunOptions& options) const;
 
   std::string text_;
   JitOptions options_;
