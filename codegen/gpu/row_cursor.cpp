@@ -44,14 +44,14 @@ Point RowCursor::element(const Index& column, Value mask) const {
           writer_.builder().both(mask_, mask)};
 }
 
-// A ragged row is longer than a vector, so the head never passes its end.
+// In the variant for any size, a row may end within its head.
 Index RowCursor::tail_start() const {
-  return columns_.size() - floor_mod(columns_.size() - head_, layout_.lanes);
+  return head_ + floor_div(max(columns_.size() - head_, 0), layout_.lanes) * layout_.lanes;
 }
 
 Point RowCursor::head(Value active) const {
-  return element(team_.member(),
-                 writer_.builder().both(active, writer_.indices().below(team_.member(), head_)));
+  const Value inside = writer_.indices().below(team_.member(), min(head_, columns_.size()));
+  return element(team_.member(), writer_.builder().both(active, inside));
 }
 
 Point RowCursor::tail(Value active) const {
