@@ -126,6 +126,12 @@ Executable::ReadyLaunch Executable::make_ready(const plan::Launch& launch) const
         map.base.offset >= 0 && map.base.offset + plan::TensorMap::kBytes <= launch.argument_bytes,
         "a tensor map lies outside its argument block");
     ready.maps.push_back({&map, {&map.base, Value(map.base.formula)}});
+    ready.parameter_offsets.push_back(map.base.offset);
+  }
+  if (!ready.maps.empty()) {
+    std::ranges::transform(launch.parameters, std::back_inserter(ready.parameter_offsets),
+                           &plan::Parameter::offset);
+    std::ranges::sort(ready.parameter_offsets);
   }
   return ready;
 }
@@ -250,7 +256,8 @@ void Executable::launch(runtime::Stream& stream, std::span<const Tensor> results
     const runtime::LaunchShape shape = {.blocks = {launch_extent(blocks), 1, 1},
                                         .threads = {launch_extent(launch.threads(symbols)), 1, 1},
                                         .cluster = launch.cluster,
-                                        .dynamic_shared_bytes = launch.dynamic_shared_bytes};
+                                        .dynamic_shared_bytes = launch.dynamic_shared_bytes,
+                                        .parameter_offsets = launch.parameter_offsets};
     stream.launch(*launch.kernel, shape, block);
     count_launch();
   }

@@ -86,6 +86,7 @@ class Executable {
     std::vector<std::byte> block;  ///< The argument block, with its constants written.
     std::vector<Patch> patches;
     std::vector<ReadyMap> maps;
+    std::vector<int> parameter_offsets;  ///< If there are maps.
   };
 
   using Sizes = std::vector<Value>;

@@ -42,6 +42,9 @@ struct LaunchShape {
   std::array<std::uint32_t, 3> threads = {1, 1, 1};
   std::uint32_t cluster = 1;  ///< Blocks a cluster, along x.
   std::uint32_t dynamic_shared_bytes = 0;
+  /// Where each parameter starts in the argument block. Needed only if one is a tensor map, whose
+  /// alignment makes the device lay them out otherwise than C does.
+  std::span<const int> parameter_offsets;
 };
 
 /// A plan::TensorMap for one call.

@@ -23,6 +23,7 @@ constexpr int kSharedBytes = 227 * 1024;
 constexpr int kBarrierBytes = 256;
 constexpr int kMostStages = 12;
 constexpr int kPatchWidth = 64;
+constexpr int kBandRows = 2048;
 
 bool is_fp8(DType dtype) {
   return dtype == f8e4m3 || dtype == f8e5m2;
@@ -158,6 +159,7 @@ class HopperLaunch {
     definitions.constant("kTakeTurns", shape_.take_turns ? 1 : 0);
     definitions.constant("kClusterRows", shape_.cluster_rows);
     definitions.constant("kClusterColumns", shape_.cluster_columns);
+    definitions.constant("kBandRows", kBandRows);
     definitions.constant("kStages", stages_);
     definitions.constant("kSumsInRuns", is_fp8(problem_.input_dtype()) ? 1 : 0);
     definitions.constant("kLeftAlongDepth", matrices_[0].along_depth ? 1 : 0);

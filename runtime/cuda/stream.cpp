@@ -55,7 +55,8 @@ Address address_of(const void* pointer) {
 void CudaStream::launch(const runtime::Kernel& kernel, const runtime::LaunchShape& shape,
                         std::span<const std::byte> arguments) {
   const auto& loaded = static_cast<const CudaKernel&>(kernel);
-  std::size_t bytes = loaded.parameter_bytes().value_or(arguments.size());
+  const bool one_by_one = !shape.parameter_offsets.empty();
+  std::size_t bytes = one_by_one ? 0 : loaded.parameter_bytes().value_or(arguments.size());
   ensure(bytes <= arguments.size(), "a launch gives each of the kernel's parameters");
   const ContextScope scope(gpu_.context);
   if (is_capturing()) [[unlikely]] {
@@ -67,11 +68,16 @@ void CudaStream::launch(const runtime::Kernel& kernel, const runtime::LaunchShap
   std::array<void*, 5> extra = {std::bit_cast<void*>(kLaunchBufferPointer),
                                 const_cast<std::byte*>(arguments.data()),
                                 std::bit_cast<void*>(kLaunchBufferSize), &bytes, nullptr};
+  std::array<void*, 1024> parameters;
+  ensure(shape.parameter_offsets.size() <= parameters.size(), "a launch has too many parameters");
+  std::ranges::transform(shape.parameter_offsets, parameters.begin(),
+                         [&](int offset) { return const_cast<std::byte*>(&arguments[offset]); });
   // A kernel that runs in clusters declares their size itself, with __cluster_dims__.
   driver_.check(driver_.cuLaunchKernel(loaded.function(), shape.blocks[0], shape.blocks[1],
                                        shape.blocks[2], shape.threads[0], shape.threads[1],
                                        shape.threads[2], shape.dynamic_shared_bytes, handle_,
-                                       nullptr, bytes > 0 ? extra.data() : nullptr),
+                                       one_by_one ? parameters.data() : nullptr,
+                                       bytes > 0 ? extra.data() : nullptr),
                 "launch a kernel");
   track_.note_work(gpu_.timeline.now());
 }

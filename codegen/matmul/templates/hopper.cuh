@@ -33,7 +33,7 @@ struct Tile {
 
 // Tiles go down bands of rows, so that those in progress at once share their operands in the cache.
 struct Tiling {
-  static constexpr u32 kBand = 2048 / (kTileRows * kClusterRows);
+  static constexpr u32 kBand = kBandRows / (kTileRows * kClusterRows);
 
   u32 down;
   u32 across;
@@ -315,12 +315,12 @@ KILN_INLINE void hopper_matmul(const TensorMap& left, const TensorMap& right, co
     meet_cluster();
   }
   if (warp >= kConsumerWarps) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
     if (threadIdx.x == kConsumerWarps * kWave) {
       produce(ring, problem, left, right, twin);
     }
   } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
     consume(ring, memory + kPatchesOffset, warp, problem, epilogue);
   }
   if constexpr (kCluster > 1) {
