@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <memory>
 #include <memory_resource>
 #include <new>
 
@@ -81,7 +82,7 @@ template <class Handle, class Make>
 kiln_status create(Handle** handle, const Make& make) noexcept {
   return guarded([&] {
     *required(handle, "the place for the new handle") = nullptr;
-    *handle = new Handle{make()};
+    *handle = std::make_unique<Handle>(Handle{make()}).release();
   });
 }
 

@@ -159,11 +159,12 @@ template <class Result, class InMemory, class Obtain>
 std::vector<Result> obtain_all(const Target& target, std::span<const codegen::KernelSource> sources,
                                bool fast_math, const InMemory& in_memory, const Obtain& obtain) {
   std::vector<Result> results(sources.size());
+  auto place = results.begin();
   std::vector<std::function<void()>> misses;
-  for (std::size_t number = 0; number < sources.size(); ++number) {
-    Request request(target, sources[number], fast_math);
+  for (const codegen::KernelSource& source : sources) {
+    Request request(target, source, fast_math);
     const bool at_hand = in_memory(request) || request.is_on_disk();
-    auto task = [&obtain, &result = results[number], request = std::move(request)]() mutable {
+    auto task = [&obtain, &result = *place++, request = std::move(request)]() mutable {
       result = obtain(request);
       cache_hits += request.was_compiled() ? 0 : 1;
     };

@@ -36,7 +36,7 @@ class Batch:
 
 def read_flags(build: Path) -> dict[Path, tuple[str, ...]]:
     """The flags of each source that change what it means."""
-    flags = {}
+    flags: dict[Path, tuple[str, ...]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
         kept = tuple(

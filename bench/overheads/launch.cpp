@@ -93,7 +93,7 @@ void warm_launches(const Device& device) {
   const Tensor b = zero_tensor({1024}, f32, device);
   const Tensor y = zero_tensor({1024}, f32, device);
   device.synchronize();
-  const cuda::StreamHandle handle =
+  cuda::StreamHandle handle =
       device.name().starts_with("cuda:") ? create_cuda_stream(device) : nullptr;
   const Stream stream = handle != nullptr ? Stream::borrow(handle, device) : Stream(device);
   const Function function = Function::parse(kFixed);

@@ -1,5 +1,7 @@
 #include "runtime/cuda/capture.hpp"
 
+#include <tuple>
+
 namespace kiln::cuda {
 
 std::shared_ptr<Capture> Capture::attach(const Driver& driver, GraphHandle graph) {
@@ -11,7 +13,7 @@ std::shared_ptr<Capture> Capture::attach(const Driver& driver, GraphHandle graph
   driver.check(
       driver.cuUserObjectCreate(&object, graphs_share.get(), drop, 1, kUserObjectNoDestructorSync),
       "make an object for a graph to own");
-  static_cast<void>(graphs_share.release());  // Now `drop` deletes it.
+  std::ignore = graphs_share.release();  // Now `drop` deletes it.
   const Result result = driver.cuGraphRetainUserObject(graph, object, 1, kGraphUserObjectMove);
   if (result != Result::success) {
     driver.cuUserObjectRelease(object, 1);

@@ -10,7 +10,7 @@
 #if __has_include(<cuda.h>) && __has_include(<nvrtc.h>)
 
 // With this, the header declares each entry point under the name that the library exports.
-#define __CUDA_API_VERSION_INTERNAL  // NOLINT(bugprone-reserved-identifier)
+#define __CUDA_API_VERSION_INTERNAL  // NOLINT(readability-identifier-naming)
 #include <cuda.h>
 #include <nvrtc.h>
 

@@ -15,7 +15,7 @@ using Op = Formula::Op;
 // The stride of `axis` as a kernel would work it out from `layout`.
 std::int64_t stride_by_rule(const Layout& layout, const Sizes& shape, const Sizes& strides,
                             int axis) {
-  const int rule = layout.rules[axis];
+  const std::int8_t rule = layout.rules[axis];
   if (rule >= 0) {
     return shape[rule] * stride_by_rule(layout, shape, strides, rule);
   }

@@ -28,10 +28,10 @@ Result answer(T* out, Value value) {
 
 Result check_image(const char* image) {
   if (std::strncmp(image, ELFMAG, SELFMAG) != 0) {
-    constexpr std::string_view kDirective = ".version ";
-    const char* version = std::strstr(image, kDirective.data());
+    constexpr const char* kDirective = ".version ";
+    const char* version = std::strstr(image, kDirective);
     demand(version != nullptr, "an image is a cubin or PTX");
-    return std::atoi(version + kDirective.size()) > 9 ? kUnsupportedPtxVersion : kDone;
+    return std::atoi(version + std::strlen(kDirective)) > 9 ? kUnsupportedPtxVersion : kDone;
   }
   Elf64_Ehdr header;
   std::memcpy(&header, image, sizeof header);
@@ -82,6 +82,7 @@ void run_kernel(const OpaqueFunction& function, const SlowAdd& arguments, unsign
 
 }  // namespace
 
+// NOLINTBEGIN(readability-identifier-naming): the names are the driver's.
 extern "C" {
 
 // Declared from Kiln's list, so that a definition of another type does not compile.
@@ -394,5 +395,6 @@ Result cuGraphExecDestroy(GraphExecHandle replay) {
 }
 
 }  // extern "C"
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace kiln::cuda
