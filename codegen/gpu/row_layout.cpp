@@ -233,7 +233,8 @@ class LayoutChooser {
         }
       }
     }
-    const unsigned room = target_.shared_bytes / (kBlockThreads * partial_bytes);
+    // Groups that were merged for a reduction's sake may, in the end, read it from memory.
+    const unsigned room = target_.shared_bytes / (kBlockThreads * std::max(partial_bytes, 1));
     const int lanes =
         std::min({vector_lanes(body_), static_cast<int>(std::bit_floor(room)), kMaxSlots});
     const Index& extent = body_.rows.back().extent;
