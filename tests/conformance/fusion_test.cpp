@@ -58,6 +58,15 @@ TEST_CASE("a reduction whose value turns out not to be read") {
   Program("x: f32[40, 9]", "update_slice(cumsum(x, axis=0), x[:8], (2,))[3:6]").check_random();
 }
 
+TEST_CASE("kernels that were merged for a reduction, and then read it from memory") {
+  Program(R"(
+def f(x: i16[4, 200, 2]):
+    m = all(x < 4, axis=0, keepdims=True)
+    return x + (x + m), max(x + m) + m
+)")
+      .check_random({}, Values::whole);
+}
+
 TEST_CASE("an optimiser step in place") {
   Program adam(R"(
 def adam(p: f32[N], g: bf16[N], m: f32[N], v: f32[N], rate: f32):

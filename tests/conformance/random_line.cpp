@@ -262,7 +262,8 @@ class Guesser {
       const std::string other = random_.pick(values()).name;
       return fmt::format(fmt::runtime(pattern), other, x.name);
     }
-    const std::string_view dtype = random_.one_in(6) ? any_dtype(random_) : dtype_name(x.node->dtype);
+    const std::string_view dtype =
+        random_.one_in(6) ? any_dtype(random_) : dtype_name(x.node->dtype);
     const std::string depth = declared(x.node->shape.back());
     const std::string width = std::to_string(random_.pick({1, 3, 8, 16, 17, 24, 32, 40}));
     const auto weights = [&](std::string_view type) {

@@ -77,7 +77,7 @@ class Generator {
       Dimensions other = draft_.dimensions();
       for (auto& [name, size] : other) {
         const std::int64_t unrelated = any_size(random_, style_);
-        size = random_.pick({size, size + 1, size + 16, size * 2, size / 2, unrelated});
+        size = random_.pick({size, size + 1, size + 16, size * 2, size / 2, size % 5, unrelated});
       }
       if (std::ranges::count(choices, other) == 0 && draft_.allows(graph, other)) {
         choices.push_back(other);
@@ -91,7 +91,7 @@ class Generator {
         .arguments = {},
         .results = random_.one_in(10) ? Arrangement::misaligned : Arrangement::dense,
         .by_value = random_.one_in(2),
-        .any_size = random_.one_in(8)};
+        .any_size = random_.one_in(4)};
     for (const ir::NodePtr& input : graph.inputs) {
       const auto argument = static_cast<int>(options.arguments.size());
       const auto result = static_cast<int>(random_.between(0, std::ssize(graph.outputs) - 1));
