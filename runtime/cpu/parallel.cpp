@@ -12,6 +12,8 @@
 namespace kiln::runtime {
 namespace {
 
+constexpr int kSharesPerThread = 16;
+
 /// OpenMP's threads don't survive a fork, and a child that asks for them waits for ever.
 std::atomic<bool> forked = false;
 
@@ -45,16 +47,27 @@ void run_blocks(CpuEntry entry, const std::byte* arguments, std::int32_t blocks)
     run_exactly(entry, arguments, 0, blocks);
     return;
   }
+  const auto run_share = [&](std::int64_t share, std::int64_t shares) {
+    const auto first = static_cast<std::int32_t>(blocks * share / shares);
+    const auto end = static_cast<std::int32_t>(blocks * (share + 1) / shares);
+    if (first < end) {
+      run_exactly(entry, arguments, first, end);
+    }
+  };
   // Always the whole team, even for few blocks: libgomp ends the threads that a smaller team leaves
   // out, and has to start them again for the next launch.
 #pragma omp parallel
   {
-    const std::int64_t thread = omp_get_thread_num();
-    const std::int64_t threads = omp_get_num_threads();
-    const auto first = static_cast<std::int32_t>(blocks * thread / threads);
-    const auto end = static_cast<std::int32_t>(blocks * (thread + 1) / threads);
-    if (first < end) {
-      run_exactly(entry, arguments, first, end);
+    const int shares = omp_get_num_threads() * kSharesPerThread;
+    if (blocks < shares) {
+      // A thread gets the same blocks each time, and so finds their data in its own cache.
+      run_share(omp_get_thread_num(), omp_get_num_threads());
+    } else {
+      // That much data is in no core's cache, and a slow or busy core should take less of it.
+#pragma omp for schedule(dynamic) nowait
+      for (int share = 0; share < shares; ++share) {
+        run_share(share, shares);
+      }
     }
   }
 }
