@@ -106,9 +106,34 @@ void RowSegment::prefetch_next_row(const Point& point) {
   }
 }
 
+// With nothing held for each vector, they may start wherever suits the result.
+void RowSegment::only_store(const Pass& pass) {
+  const auto store_at = [&](const Spot& row, const Spot& column,
+                            const std::map<int, Value>& known) {
+    Point point = point_at(row, column, known);
+    run_point(pass, point, 0);
+  };
+  if (writer_.body().columns.empty()) {
+    return nest_.rows.visit_aligned(writer_, number_, pass.stores, std::identity(),
+                                    [&](const Spot& row) { store_at(row, {}, {}); });
+  }
+  for_each_column_segment([&](const Spot& row, const Index& segment) {
+    const std::map<int, Value> known = results(row, totals_.size());
+    nest_.columns.visit_aligned(
+        writer_, segment, pass.stores,
+        [&](const ir::Indices& columns) { return concatenated(row.position, columns); },
+        [&](const Spot& column) { store_at(row, column, known); });
+  });
+}
+
 void RowSegment::reduce(const Pass& pass) {
   if (pass.is_idle()) {
     return;
+  }
+  const bool recalls_from_stack = !pass.recalls.empty() && !pass.recalls[0].place;
+  if (pass.anchors.empty() && !recalls_from_stack && !nest_.is_compact &&
+      (nest_.columns.lanes() > 1 || writer_.body().columns.empty())) {
+    return only_store(pass);
   }
   const std::size_t earlier = totals_.size();
   for (const int step : pass.anchors) {

@@ -39,6 +39,7 @@ class RowSegment {
   Point point_at(const Spot& row, const Spot& column, const std::map<int, Value>& known) const;
   /// `vector` is the point's number within the row segment.
   void run_point(const Pass& pass, Point& point, const ir::Index& vector);
+  void only_store(const Pass& pass);
   void prefetch_next_row(const Point& point);
   void add_pieces(Totals& totals, const std::vector<int>& tensors, const ir::Index& count);
   ir::Index piece_offset(const Spot& row, const ir::Index& piece) const;

@@ -7,6 +7,13 @@ namespace kiln::codegen::cpu {
 using ir::Index;
 using ir::Indices;
 
+namespace {
+
+// Along less than this, one more masked vector costs more than alignment gains.
+constexpr int kShortestAlignedAxis = 512;
+
+}  // namespace
+
 Segments::Segments(const ir::Axes& axes, int lanes, std::int64_t length) {
   if (axes.empty()) {
     return;
@@ -85,6 +92,51 @@ void Segments::visit(KernelWriter& writer, const Index& number, int unroll,
 void Segments::visit_each(KernelWriter& writer, const Index& number, bool always_masks,
                           const std::function<void(const Spot&)>& body) const {
   visit(writer, number, always_masks ? 0 : 1, [&](std::span<const Spot> spots) { body(spots[0]); });
+}
+
+// The elements from `position` to the next multiple of a vector, if they are worth setting apart.
+Index Segments::misalignment(const Body& body, std::span<const Store> stores,
+                             const Indices& position) const {
+  // An update's offset is not known yet, and a concatenation's pieces are better left aligned.
+  if (stores.empty() || body.kind == ir::Group::Kind::update ||
+      std::ranges::count(body.steps, Step::Kind::test, &Step::kind) > 0) {
+    return 0;
+  }
+  const Index offset =
+      substitute(stores[0].offset, variables_of(joined(body.rows, body.columns)), position);
+  return floor_mod(-offset, lanes_) * min(floor_div(extent_, kShortestAlignedAxis), 1);
+}
+
+void Segments::visit_aligned(KernelWriter& writer, const Index& number,
+                             std::span<const Store> stores,
+                             const std::function<Indices(const Indices&)>& locate,
+                             const std::function<void(const Spot&)>& body) const {
+  const Indices origin = start(number);
+  const Index skew = misalignment(writer.body(), stores, locate(origin));
+  if (skew == 0) {
+    return visit_each(writer, number, false, body);
+  }
+  IndexEmitter& indices = writer.indices();
+  const Index lane = indices.lane(lanes_);
+  const auto visit_at = [&](const Index& distance, Value mask) {
+    Spot spot = {.position = origin, .mask = mask};
+    spot.position.back() = origin.back() + distance + lane;
+    body(spot);
+  };
+  const auto opaque = [&](const Index& index) {
+    return indices.bind(indices.emit(index), length_ * lanes_ + 1);
+  };
+  const Index size = opaque(min(extent_ - origin.back(), length_ * lanes_));
+  const Index head = opaque(min(skew, size));
+  const Index whole = floor_div(size - head, lanes_);
+  repeat(writer, whole, [&](const Index& vector) { visit_at(head + vector * lanes_, {}); });
+  // The head and the tail share their code.
+  repeat(writer, 2, [&](const Index& is_tail) {
+    const Index first = opaque(is_tail * (head + whole * lanes_));
+    const Index end = opaque(head + is_tail * (size - head));
+    writer.builder().branch(indices.below(first, end),
+                            [&] { visit_at(first, indices.below(first + lane, end)); });
+  });
 }
 
 void repeat(KernelWriter& writer, const Index& count,

@@ -44,7 +44,17 @@ class Segments {
   void visit_each(KernelWriter& writer, const ir::Index& number, bool always_masks,
                   const std::function<void(const Spot&)>& body) const;
 
+  /// As `visit_each`, but a long axis starts with a short vector, after which the whole ones are
+  /// aligned in the result that `stores` go to first. The slots then mean nothing. `locate` turns a
+  /// position in these axes into one in all the body's.
+  void visit_aligned(KernelWriter& writer, const ir::Index& number, std::span<const Store> stores,
+                     const std::function<ir::Indices(const ir::Indices&)>& locate,
+                     const std::function<void(const Spot&)>& body) const;
+
  private:
+  ir::Index misalignment(const Body& body, std::span<const Store> stores,
+                         const ir::Indices& position) const;
+
   ir::Indices counts_ = {1};  ///< The outer extents, then the segments along the last axis.
   ir::Index extent_ = 1;
   bool has_axes_ = false;

@@ -58,7 +58,7 @@ class TransposeSchedule {
       const DType dtype = loaded == boolean ? u8 : loaded;
       staged_.push_back({access, loaded, dtype,
                          builder().shared_buffer(dtype, write_side() * tile_pitch()),
-                         builder().shared_buffer(dtype, lanes_ * write_side())});
+                         builder().shared_buffer(dtype, lanes_ * (write_side() + 1))});
     }
   }
 
@@ -85,7 +85,7 @@ class TransposeSchedule {
     DType loaded;
     DType held;
     int tile;   ///< A row for each place along the written axis.
-    int strip;  ///< A row for each of `lanes_` places along the read axis.
+    int strip;  ///< A row for each of `lanes_` places along the read axis, and a spare vector.
   };
 
   Builder& builder() { return writer_.builder(); }
@@ -101,10 +101,10 @@ class TransposeSchedule {
     builder().store(buffer, writer_.indices().emit(offset), value);
   }
 
-  Point point_at(Indices tile, const Index& read, const Index& write, Value mask) {
+  Indices position_at(Indices tile, const Index& read, const Index& write) const {
     tile[read_axis_] = read;
     tile.back() = write;
-    return {writer_, std::move(tile), lanes_, mask};
+    return tile;
   }
 
   void emit_tile(const Indices& tile) {
@@ -123,7 +123,8 @@ class TransposeSchedule {
 
   void fill_row(const Indices& tile, const Index& write_start, const Index& row) {
     reads_.visit_each(writer_, tile[read_axis_], false, [&](const Spot& spot) {
-      Point point = point_at(tile, spot.position[0], write_start + row, spot.mask);
+      Point point(writer_, position_at(tile, spot.position[0], write_start + row), lanes_,
+                  spot.mask);
       for (const Staged& staged : staged_) {
         store(staged.tile, row * tile_pitch() + spot.slot * lanes_,
               builder().cast(point.value(staged.access.step), staged.held));
@@ -145,10 +146,15 @@ class TransposeSchedule {
   }
 
   void compute_row(const Indices& tile, const Index& strip_start, const Index& row) {
-    writes_.visit_each(writer_, tile.back(), false, [&](const Spot& spot) {
-      Point point = point_at(tile, strip_start + row, spot.position[0], spot.mask);
+    const Index write_start = writes_.start(tile.back())[0];
+    const auto locate = [&](const Indices& along) {
+      return position_at(tile, strip_start + row, along[0]);
+    };
+    writes_.visit_aligned(writer_, tile.back(), body_.stores, locate, [&](const Spot& spot) {
+      Point point(writer_, locate(spot.position), lanes_, spot.mask);
+      const Index column = spot.position[0] - write_start - writer_.indices().lane(lanes_);
       for (const Staged& staged : staged_) {
-        const Value value = load(staged.strip, row * write_side() + spot.slot * lanes_);
+        const Value value = load(staged.strip, row * write_side() + column);
         point.set(staged.access.step, builder().cast(value, staged.loaded));
       }
       write_points({&point, 1}, body_.stores);
