@@ -49,6 +49,9 @@ constexpr auto kKinds = std::to_array<std::array<const char*, 2>>({
     {"x: bf16[8, 50257]", "topk(x, 50)[1]"},
     {"x: bf16[64, 4097]", "x[:, 1:] * 2"},
     {"x: f16[8, 512, 64], v: f16[8, 1, 64], at: i64", "update_slice(x, v, (0, at, 0))"},
+    {"a: bf16[512, 256], b: bf16[256, 384]", "relu(a @ b)"},
+    {"a: f16[1, 4096], b: f16[1024, 4096]", "a @ b.T"},
+    {"a: i8[M, K], b: i8[K, N]", "a @ b"},
     {"x: u8[1099511627776]", "x + 1"},
 });
 
@@ -119,6 +122,18 @@ TEST_CASE("the yardstick's kernels use 16-byte loads and no scratch memory") {
     }
   }
   CHECK(programs > 0);
+}
+
+TEST_CASE("masked loads do not wait for one another where CDNA's packed adds use them") {
+  const Target target = parse_target("gfx942");
+  const KernelSource source =
+      lower("def f(x: f32[70001]):\n    return sum(x)\n", target).kernels.at(0);
+  const std::string assembly =
+      detail::hiprtc_compiler().assembly({target, source.text, source.entry});
+  const std::size_t first = assembly.find("global_load_dwordx4");
+  const std::size_t last = assembly.rfind("global_load_dwordx4");
+  REQUIRE(first < last);
+  CHECK(assembly.find("vmcnt(0)", first) > last);
 }
 
 TEST_CASE("where there is work for more than 2^32 work-items, blocks take turns") {

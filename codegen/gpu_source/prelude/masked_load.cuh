@@ -1,12 +1,16 @@
 // Reads zeros, and touches no memory, if `mask` is false.
 template <int kBytes, class Buffer>
 KILN_INLINE Words load_if(bool mask, Buffer& buffer, i64 offset) {
-  u32 zero = 0;
+  Words words = {};
 #ifdef __HIP_DEVICE_COMPILE__
-  // Given a known zero, the compiler moves the first use into the branch, and waits there.
-  zero = opaque(zero);
+  // Given known zeros, or a vector that it can take apart, the compiler moves the first use into
+  // the branch, and waits there.
+  if constexpr (kBytes == 16) {
+    asm volatile("" : "+v"(words));
+  } else {
+    words = opaque(0);
+  }
 #endif
-  Words words = {zero, zero, zero, zero};
   if (mask) {
     words = load<kBytes>(buffer, offset);
   }
