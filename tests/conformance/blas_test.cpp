@@ -129,8 +129,10 @@ class Trial {
       const double kept = beta == 0 ? 0 : beta * c.values[i];
       const double expected = alpha * product.values[i] + kept;
       const double allowed = tolerance * (std::abs(alpha) * magnitude.values[i] + std::abs(kept));
-      const bool is_right = std::isnan(expected) ? std::isnan(actual.values[i])
-                                                 : std::abs(actual.values[i] - expected) <= allowed;
+      const bool is_right =
+          std::isnan(expected)
+              ? std::isnan(actual.values[i])
+              : std::isfinite(allowed) && std::abs(actual.values[i] - expected) <= allowed;
       if (!is_right) {
         FAIL_CHECK(name(), ": element ", i, " is ", actual.values[i], ", expected ", expected);
         return;

@@ -1,13 +1,19 @@
-// Matrix products: layouts, precisions, epilogues, and every schedule that a tuner may choose.
+// Matrix products, each under every schedule that a tuner may choose. The emulator is slow, and so
+// takes just one of them at random, unless KILN_MATMUL_SHAPES sets the number of random shapes.
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
+#include <cmath>
 #include <set>
+#include <thread>
 
-#include "ops/program_text.hpp"
+#include "base/environment.hpp"
 #include "runtime/access.hpp"
 #include "tests/support/program.hpp"
+#include "tests/support/text.hpp"
 
 namespace kiln::test {
 namespace {
@@ -30,48 +36,107 @@ bool is_real_gpu() {
   return !is_emulated() && device_under_test().name() != "cpu";
 }
 
-// Whole numbers sum exactly in any order, so all schedules must give the same bits.
-void check_every_schedule(const Program& program, const Arrays& inputs, RunOptions options = {}) {
-  const Arrays expected = program.check(inputs, options).results;
+/// The options for a run under each schedule, the default first.
+std::vector<RunOptions> schedules_of(const Program& program, const Arrays& inputs,
+                                     const RunOptions& options) {
   const std::vector<codegen::Choice> choices = program.choices(inputs, options);
+  std::vector<RunOptions> schedules = {options};
   for (std::size_t number = 0; number < choices.size(); ++number) {
     for (const std::string& candidate : std::span(choices[number].candidates).subspan(1)) {
-      INFO(choices[number].problem, " as ", candidate, "\n", describe_call(inputs, options));
-      options.chosen.assign(choices.size(), "");
-      options.chosen[number] = candidate;
-      const Outcome outcome = program.launch(inputs, options);
-      CHECK_MESSAGE(outcome.problems.empty(), outcome.problems);
-      check_identical(expected, outcome.results);
+      std::vector<std::string>& chosen = schedules.emplace_back(options).chosen;
+      chosen.resize(choices.size());
+      chosen[number] = candidate;
     }
   }
+  return schedules;
+}
+
+void check_schedules(const Program& program, const Arrays& inputs, const RunOptions& options = {}) {
+  std::vector<RunOptions> schedules = schedules_of(program, inputs, options);
+  if (is_emulated() && !environment("KILN_MATMUL_SHAPES")) {
+    schedules = {Random(std::hash<std::string>()(program.text())).pick(schedules)};
+  }
+  const Arrays right = program.check(inputs, schedules[0]).results;
+  std::atomic<std::size_t> next = 1;
+  const auto work = [&] {
+    for (std::size_t number = next++; number < schedules.size(); number = next++) {
+      std::string problems;
+      try {
+        // The interpreter takes a while, and whole numbers give the same bits in any order.
+        const Outcome outcome = program.launch(inputs, schedules[number]);
+        if (!outcome.problems.empty() || !outcome.fault.empty() ||
+            !std::ranges::equal(outcome.results, right, {}, &HostArray::bytes, &HostArray::bytes)) {
+          problems = outcome.problems + program.run(inputs, schedules[number]).problems;
+        }
+      } catch (const std::exception& error) {
+        problems =
+            error.what() + ("\n" + program.text()) + describe_call(inputs, schedules[number]);
+      }
+      CHECK_MESSAGE(problems.empty(), problems);
+    }
+  };
+  std::vector<std::jthread> threads(std::thread::hardware_concurrency());
+  std::ranges::generate(threads, [&] { return std::jthread(work); });
+}
+
+void check_random(Program program, const Dimensions& dimensions = {},
+                  Values values = Values::ordinary, const RunOptions& options = {}) {
+  check_schedules(program, program.draw(dimensions, values), options);
+}
+
+codegen::Call dense_call(const ir::Graph& graph, const Dimensions& dimensions) {
+  codegen::Call call;
+  for (const ir::NodePtr& input : graph.inputs) {
+    call.arguments.push_back({.shape = shape_of(*input, dimensions)});
+  }
+  call.results.resize(graph.outputs.size());
+  return call;
+}
+
+constexpr std::array kTargets = {"sm_90a", "sm_80", "gfx942", "gfx1100", "cpu:x86-64-v3"};
+
+constexpr std::array kEpilogues = {
+    "gelu(linear(x, w, c))",
+    "r + linear(x, w, c)",
+    "silu(x @ w.T) * (x @ u.T)",
+    "(linear(x, w, out_dtype=f32) * s * t).astype(f16)",
+    "linear(x, w, c), relu(linear(x, w, c))",
+    "where(arange(M)[:, None] >= arange(w.shape[0]), x @ w.T, -inf).T",
+};
+
+std::string epilogue_operands(int n, int k) {
+  return fmt::format(
+      "r: bf16[M, {0}], x: bf16[M, {1}], w: bf16[{0}, {1}], u: bf16[{0}, {1}], c: bf16[{0}], "
+      "s: f32[M, 1], t: f32",
+      n, k);
 }
 
 TEST_CASE("matmul in all four layouts") {
-  Program program(fixed_operands("bf16", 136, 72, 200), "a @ b");
+  const Program program(fixed_operands("bf16", 136, 72, 200), "a @ b");
   for (const Arrangement left : {dense, column_major}) {
     for (const Arrangement right : {dense, column_major}) {
-      CHECK(program.check_random({}, Values::ordinary, {.arguments = {left, right}}).launches == 1);
+      check_random(program, {}, Values::ordinary, {.arguments = {left, right}});
     }
   }
 }
 
 TEST_CASE("matmul of odd sizes, strided and misaligned") {
   const Dimensions sizes = {{"M", 67}, {"N", 45}, {"K", 131}};
-  Program halves(named_operands("f16"), "a @ b");
-  halves.check_random(sizes);
-  halves.check_random(sizes, Values::whole,
-                      {.arguments = {padded_rows, misaligned}, .results = misaligned});
-  halves.check_random(sizes, Values::whole, {.any_size = true});
-  Program singles(named_operands("f32"), "a @ b");
-  singles.check_random(sizes, Values::ordinary, {.arguments = {every_other, reversed}});
-  singles.check_random(sizes, Values::whole, {.arguments = {repeated, padded_rows}});
+  const Program halves(named_operands("f16"), "a @ b");
+  check_random(halves, sizes);
+  check_random(halves, sizes, Values::whole,
+               {.arguments = {padded_rows, misaligned}, .results = misaligned});
+  check_random(halves, sizes, Values::whole, {.any_size = true});
+  const Program singles(named_operands("f32"), "a @ b");
+  check_random(singles, sizes, Values::ordinary, {.arguments = {every_other, reversed}});
+  check_random(singles, sizes, Values::whole, {.arguments = {repeated, padded_rows}});
 }
 
 TEST_CASE("matmul in every precision") {
   const auto check = [](std::string_view dtype, std::string_view results) {
-    Program program(fixed_operands(dtype, 72, 48, 272), results);
+    const Program program(fixed_operands(dtype, 72, 48, 272), results);
     for (const Values values : {Values::ordinary, Values::whole}) {
-      program.check_random({}, values, {.arguments = {dense, column_major}});
+      check_random(program, {}, values, {.arguments = {dense, column_major}});
     }
   };
   for (const char* dtype : {"f64", "f32", "f8e4m3", "f8e5m2", "i8", "u8", "i64", "bool"}) {
@@ -79,7 +144,7 @@ TEST_CASE("matmul in every precision") {
   }
   check("f32", "matmul(a, b, tf32=True)");
   check("f16", "matmul(a, b, out_dtype=f32)");
-  Program(fixed_operands("i8", 40, 24, 50), "a @ b").check_random({}, Values::wide);
+  check_random({fixed_operands("i8", 40, 24, 50), "a @ b"}, {}, Values::wide);
 }
 
 TEST_CASE("matmul keeps NaN and infinity to their own rows and columns") {
@@ -89,85 +154,97 @@ TEST_CASE("matmul keeps NaN and infinity to their own rows and columns") {
     inputs[0].set(5 * 37, Scalar::from_double(f64, NAN));
     inputs[0].set(9 * 37 - 1, Scalar::from_double(f64, HUGE_VAL));
     inputs[1].set(36 * 24 + 23, Scalar::from_double(f64, -HUGE_VAL));
-    CHECK(program.check(inputs).undetermined == 0);
+    check_schedules(program, inputs);
   }
 }
 
 TEST_CASE("matmul of batches, broadcast and of vectors") {
-  Program("q: bf16[B, 24, 3, 32], k: bf16[B, 40, 3, 32]", "einsum('bshd,bthd->bhst', q, k)")
-      .check_random({{"B", 2}});
-  Program("a: f32[2, 1, 9, 17], b: f32[3, 17, 5], v: f32[17]", "a @ b, v @ b, a @ v, v @ v")
-      .check_random();
-  Program("x: f16[B, S, 32], w: f16[24, 32], c: f16[24]", "linear(x, w, c)")
-      .check_random({{"B", 3}, {"S", 11}});
-  Program("a: f32[N, N], v: f32[N]", "einsum('ii,ij,j', a, a, v)").check_random({{"N", 13}});
+  check_random({"q: bf16[B, 24, 3, 32], k: bf16[B, 40, 3, 32]", "einsum('bshd,bthd->bhst', q, k)"},
+               {{"B", 2}});
+  check_random({"a: f32[2, 1, 9, 17], b: f32[3, 17, 5], v: f32[17]", "a @ b, v @ b, a @ v, v @ v"});
+  check_random({"x: f16[B, S, 32], w: f16[24, 32], c: f16[24]", "linear(x, w, c)"},
+               {{"B", 3}, {"S", 11}});
+  check_random({"a: f32[N, N], v: f32[N]", "einsum('ii,ij,j', a, a, v)"}, {{"N", 13}});
 }
 
 TEST_CASE("a matmul of no terms is zeros, and one of no rows is empty") {
   const Arrays empty = {filled(f32, {2, 0}, 1), filled(f32, {0, 3}, 1)};
   Program(fixed_operands("f32", 2, 3, 0), "a @ b").expect(empty, {filled(f32, {2, 3}, 0)});
-  Program named(named_operands("bf16"), "a @ b + 1");
-  named.check_random({{"M", 2}, {"N", 3}, {"K", 0}});
-  named.check_random({{"M", 0}, {"N", 8}, {"K", 8}});
+  const Program named(named_operands("bf16"), "a @ b + 1");
+  check_random(named, {{"M", 2}, {"N", 3}, {"K", 0}});
+  check_random(named, {{"M", 0}, {"N", 8}, {"K", 8}});
 }
 
-TEST_CASE("what follows a matmul joins its kernel") {
-  const auto launches = [](std::string_view results, const RunOptions& options = {}) {
-    Program program(
-        "x: bf16[M, 64], w: bf16[72, 64], u: bf16[72, 64], c: bf16[72], r: bf16[M, 72], "
-        "s: f32[M, 1], t: f32",
-        results);
-    return program.check_random({{"M", 130}}, Values::ordinary, options).launches;
-  };
-  CHECK(launches("gelu(linear(x, w, c))") == 1);
-  CHECK(launches("r + linear(x, w, c)", {.in_place = {{0, 4}}}) == 1);
-  CHECK(launches("silu(x @ w.T) * (x @ u.T)") == 1);
-  CHECK(launches("(linear(x, w, out_dtype=f32) * s * t).astype(f16)", {.by_value = true}) == 1);
-  CHECK(launches("linear(x, w, c), relu(linear(x, w, c))") == 1);
-  CHECK(launches("where(arange(M)[:, None] >= arange(72), x @ w.T, -inf).T") == 1);
+TEST_CASE("matmul with epilogues") {
+  for (const std::string_view results : kEpilogues) {
+    RunOptions options = {.by_value = true};
+    if (results.starts_with("r +")) {
+      options.in_place = {{0, 0}};
+    }
+    check_random({epilogue_operands(72, 520), results}, {{"M", 130}}, Values::ordinary, options);
+  }
+}
+
+TEST_CASE("what follows a matmul joins its kernel" * doctest::test_suite("no device")) {
+  for (const std::string results : kEpilogues) {
+    const ir::Graph graph = parsed(one_line_program(epilogue_operands(4096, 1024), results));
+    for (const std::string target : {"sm_90a", "sm_80", "gfx942"}) {
+      const codegen::Program lowered =
+          codegen::lower(graph, dense_call(graph, {{"M", 4096}}), parse_target(target));
+      CHECK_MESSAGE(lowered.plan.launches.size() == 1, target, ": ", results);
+    }
+  }
+}
+
+TEST_CASE("a matmul of one row unpacks int4 as it reads" * doctest::test_suite("no device")) {
+  const ir::Graph graph = parsed(
+      one_line_program("x: bf16[1, 4096], w: i4[8192, 4096], s: bf16[8192, 32], z: bf16[8192, 32]",
+                       "linear(x, dequantize(w, s, z))"));
+  for (const std::string target : kTargets) {
+    const plan::Plan plan = codegen::lower(graph, dense_call(graph, {}), parse_target(target)).plan;
+    CHECK_MESSAGE(plan.workspace_bytes.evaluate({}) < 8192 * 4096 / 8, target);
+  }
 }
 
 TEST_CASE("a matmul among other operations") {
-  Program("x: f16[40, 32], w: f16[32, 32]", "softmax(rms_norm(x) @ w) @ w.T").check_random();
-  Program(
-      "x: f32[40, 32], w: f32[32, 48]",
-      "(x @ w)[::2, :24] * (x @ w)[1::2, 24:], transpose(reshape(x @ w, (40, 3, 16)), (1, 0, 2))")
-      .check_random();
+  check_random({"x: f16[40, 32], w: f16[32, 32]", "softmax(rms_norm(x) @ w) @ w.T"});
+  check_random({"x: f32[40, 32], w: f32[32, 48]",
+                "(x @ w)[::2, :24] * (x @ w)[1::2, 24:], transpose(reshape(x @ w, (40, 3, 16)), "
+                "(1, 0, 2))"});
   // Each tile reads elements that others write.
-  Program(fixed_operands("f32", 150, 150, 150), "a @ b")
-      .check_random({}, Values::whole, {.in_place = {{0, 1}}});
+  check_random({fixed_operands("f32", 150, 150, 150), "a @ b"}, {}, Values::whole,
+               {.in_place = {{0, 1}}});
 }
 
 TEST_CASE("matmul of few rows, or of few tiles and many terms") {
-  Program few_rows("x: bf16[M, 520], w: bf16[200, 520], c: bf16[200]", "relu(linear(x, w, c))");
+  const Program few_rows("x: bf16[M, 520], w: bf16[200, 520], c: bf16[200]",
+                         "relu(linear(x, w, c))");
   for (const std::int64_t rows : {1, 3, 16}) {
-    few_rows.check_random({{"M", rows}});
+    check_random(few_rows, {{"M", rows}});
   }
-  Program deep(fixed_operands("f16", 40, 24, 8200) + ", r: f16[40, 24]", "a @ b + r");
-  deep.check_random({}, Values::whole, {.in_place = {{0, 2}}});
+  const Program deep(fixed_operands("f16", 40, 24, 8200) + ", r: f16[40, 24]", "a @ b + r");
+  check_random(deep, {}, Values::whole, {.in_place = {{0, 2}}});
 }
 
 TEST_CASE("matmul of quantised operands") {
-  Program int4("x: bf16[M, 256], w: i4[72, 256], s: bf16[72, 2], z: bf16[72, 2]",
-               "linear(x, dequantize(w, s, z))");
-  CHECK(int4.check_random({{"M", 1}}).launches == 1);
-  int4.check_random({{"M", 70}});
-  Program("x: f16[2, 90], w: i4[7, 90], s: f16[7, 6]", "linear(x, dequantize(w, s))")
-      .check_random();
-  Program("x: f16[4, 128], w: i8[40, 128], s: f16[40, 1]", "linear(x, dequantize(w, s))")
-      .check_random();
-  Program("x: f32[70, 128], w: f8e4m3[40, 128], s: f32[40]",
-          "(quantize(x, 0.01, f8e4m3) @ w.T * 0.01 * s).astype(bf16), quantize(x, 0.3, i4)")
-      .check_random();
+  const Program int4("x: bf16[M, 256], w: i4[72, 256], s: bf16[72, 2], z: bf16[72, 2]",
+                     "linear(x, dequantize(w, s, z))");
+  check_random(int4, {{"M", 1}});
+  check_random(int4, {{"M", 70}});
+  check_random({"x: f16[2, 90], w: i4[7, 90], s: f16[7, 6]", "linear(x, dequantize(w, s))"});
+  check_random({"x: f16[4, 128], w: i8[40, 128], s: f16[40, 1]", "linear(x, dequantize(w, s))"});
+  check_random({"x: f32[70, 128], w: f8e4m3[40, 128], s: f32[40]",
+                "(quantize(x, 0.01, f8e4m3) @ w.T * 0.01 * s).astype(bf16), quantize(x, 0.3, i4)"});
 }
 
 TEST_CASE("matmul of a batch of 70000" * doctest::test_suite("large")) {
-  Program("a: f32[70000, 2, 3], b: f32[70000, 3, 2]", "a @ b").check_random();
-  Program("a: bf16[70000, 1, 8], b: bf16[70000, 8, 8]", "a @ b").check_random();
+  check_random({"a: f32[70000, 2, 3], b: f32[70000, 3, 2]", "a @ b"});
+  check_random({"a: bf16[70000, 1, 8], b: bf16[70000, 8, 8]", "a @ b"});
 }
 
-TEST_CASE("matmul of random shapes, under every schedule") {
-  const int count = is_real_gpu() ? 30 : (is_emulated() ? 2 : 10);
+TEST_CASE("matmul of random shapes") {
+  const int count = std::stoi(environment("KILN_MATMUL_SHAPES")
+                                  .value_or(is_real_gpu() ? "30" : (is_emulated() ? "5" : "16")));
   const std::int64_t most_products = is_real_gpu() ? 1 << 28 : (is_emulated() ? 1 << 20 : 1 << 24);
   Random random(5);
   for (int done = 0; done < count;) {
@@ -194,15 +271,15 @@ TEST_CASE("matmul of random shapes, under every schedule") {
         runtime::Access::of(device_under_test()).target().generation > 80) {
       options.target = parse_target("sm_80");
     }
-    check_every_schedule(program, program.draw({{"M", m}}, Values::whole), options);
+    check_schedules(program, program.draw({{"M", m}}, Values::whole), options);
     ++done;
   }
 }
 
 TEST_CASE("matmul for every M takes few binaries" * doctest::test_suite("no device")) {
-  const ir::Graph graph = ops::parse_program(
-      one_line_program("a: bf16[M, 4096], w: bf16[4096, 4096]", "a @ w.T"), "test.kiln");
-  for (const char* target : {"sm_90a", "sm_80", "gfx942", "gfx1100", "cpu:x86-64-v3"}) {
+  const ir::Graph graph =
+      parsed(one_line_program("a: bf16[M, 4096], w: bf16[4096, 4096]", "a @ w.T"));
+  for (const std::string target : kTargets) {
     std::vector<plan::Plan> plans;
     std::set<std::string> binaries;
     for (std::int64_t rows = 1; rows <= 16384 && plans.size() <= 64; ++rows) {
@@ -214,9 +291,8 @@ TEST_CASE("matmul for every M takes few binaries" * doctest::test_suite("no devi
         return std::ranges::all_of(plan.guards, holds);
       };
       if (std::ranges::none_of(plans, serves)) {
-        const codegen::Call call = {.arguments = {{.shape = {rows, 4096}}, {.shape = {4096, 4096}}},
-                                    .results = {{}}};
-        codegen::Program lowered = codegen::lower(graph, call, parse_target(target));
+        codegen::Program lowered =
+            codegen::lower(graph, dense_call(graph, {{"M", rows}}), parse_target(target));
         for (const codegen::KernelSource& kernel : lowered.kernels) {
           binaries.insert(kernel.text);
         }

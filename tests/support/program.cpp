@@ -120,6 +120,12 @@ std::string describe_call(const Arrays& inputs, const RunOptions& options) {
   for (const JitOptions::InPlace& pair : options.in_place) {
     text += fmt::format("result {} is written over argument {}\n", pair.result, pair.arg);
   }
+  if (options.target) {
+    text += fmt::format("compiled for {}\n", options.target->name);
+  }
+  if (!options.chosen.empty()) {
+    text += fmt::format("schedules: {}\n", fmt::join(options.chosen, "; "));
+  }
   return text + fmt::format("results: {}; numbers by value: {}; variant for any size: {}\n",
                             name_of(options.results), options.by_value, options.any_size);
 }

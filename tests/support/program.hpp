@@ -73,6 +73,7 @@ class Program {
   Program(std::string_view parameters, std::string_view results, const JitOptions& options = {})
       : Program(one_line_program(parameters, results), options) {}
 
+  const std::string& text() const { return text_; }
   const ir::Graph& graph() const { return graph_; }
   const Function& function() const { return function_; }
 
