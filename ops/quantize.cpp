@@ -52,14 +52,15 @@ Expr spread(std::string_view what, const Expr& per_group, const Expr& values) {
   if (groups == 1 || groups == shape[last]) {
     return stretched(wide, shape);
   }
-  const std::int64_t count = groups.constant().value_or(0);
-  if (count == 0 || ir::floor_mod(shape[last], count) != 0) {
+  // Where a size is named, the reshape below makes each call check this.
+  const Index each_size = ir::floor_div(shape[last], ir::max(groups, 1));
+  if ((shape[last] - groups * each_size).constant().value_or(0) != 0) {
     reject(ErrorKind::shape, "{} values do not make {} equal groups, one for each {}",
            shape[last].to_string(), groups.to_string(), what);
   }
   Indices grouped = resized(shape, last, groups);
   const Expr each = expand_dims(stretched(wide, grouped), -1);
-  grouped.push_back(ir::floor_div(shape[last], count));
+  grouped.push_back(each_size);
   return reshaped(stretched(each, grouped), shape);
 }
 

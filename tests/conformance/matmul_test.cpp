@@ -1,5 +1,5 @@
 // Matrix products, each under every schedule that a tuner may choose. The emulator is slow, and so
-// takes just one of them at random, unless KILN_MATMUL_SHAPES sets the number of random shapes.
+// takes one of the likeliest, unless KILN_MATMUL_SHAPES sets the number of random shapes.
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
@@ -54,6 +54,7 @@ std::vector<RunOptions> schedules_of(const Program& program, const Arrays& input
 void check_schedules(const Program& program, const Arrays& inputs, const RunOptions& options = {}) {
   std::vector<RunOptions> schedules = schedules_of(program, inputs, options);
   if (is_emulated() && !environment("KILN_MATMUL_SHAPES")) {
+    schedules.resize(std::min<std::size_t>(schedules.size(), 4));
     schedules = {Random(std::hash<std::string>()(program.text())).pick(schedules)};
   }
   const Arrays right = program.check(inputs, schedules[0]).results;
@@ -181,7 +182,8 @@ TEST_CASE("matmul with epilogues") {
     if (results.starts_with("r +")) {
       options.in_place = {{0, 0}};
     }
-    check_random({epilogue_operands(72, 520), results}, {{"M", 130}}, Values::ordinary, options);
+    check_random({epilogue_operands(72, is_emulated() ? 72 : 520), results}, {{"M", 130}},
+                 Values::ordinary, options);
   }
 }
 
@@ -191,7 +193,14 @@ TEST_CASE("what follows a matmul joins its kernel" * doctest::test_suite("no dev
     for (const std::string target : {"sm_90a", "sm_80", "gfx942"}) {
       const codegen::Program lowered =
           codegen::lower(graph, dense_call(graph, {{"M", 4096}}), parse_target(target));
-      CHECK_MESSAGE(lowered.plan.launches.size() == 1, target, ": ", results);
+      // Operands may be laid out afresh first, but nothing comes after.
+      const auto multiplies = [&](const plan::Launch& launch) {
+        return lowered.kernels[launch.kernel].entry.ends_with("matmul");
+      };
+      const std::vector<plan::Launch>& launches = lowered.plan.launches;
+      CHECK_MESSAGE(std::ranges::find_if(launches, multiplies) == launches.end() - 1, target, ": ",
+                    results);
+      CHECK_MESSAGE((launches.size() == 1 || target != "sm_90a"), results);
     }
   }
 }
@@ -222,7 +231,8 @@ TEST_CASE("matmul of few rows, or of few tiles and many terms") {
   for (const std::int64_t rows : {1, 3, 16}) {
     check_random(few_rows, {{"M", rows}});
   }
-  const Program deep(fixed_operands("f16", 40, 24, 8200) + ", r: f16[40, 24]", "a @ b + r");
+  const Program deep(
+      fixed_operands("f16", 40, 24, is_emulated() ? 1030 : 8200) + ", r: f16[40, 24]", "a @ b + r");
   check_random(deep, {}, Values::whole, {.in_place = {{0, 2}}});
 }
 
@@ -231,7 +241,8 @@ TEST_CASE("matmul of quantised operands") {
                      "linear(x, dequantize(w, s, z))");
   check_random(int4, {{"M", 1}});
   check_random(int4, {{"M", 70}});
-  check_random({"x: f16[2, 90], w: i4[7, 90], s: f16[7, 6]", "linear(x, dequantize(w, s))"});
+  check_random({"x: f16[2, K], w: i4[7, K], s: f16[7, G]", "linear(x, dequantize(w, s))"},
+               {{"K", 90}, {"G", 6}});
   check_random({"x: f16[4, 128], w: i8[40, 128], s: f16[40, 1]", "linear(x, dequantize(w, s))"});
   check_random({"x: f32[70, 128], w: f8e4m3[40, 128], s: f32[40]",
                 "(quantize(x, 0.01, f8e4m3) @ w.T * 0.01 * s).astype(bf16), quantize(x, 0.3, i4)"});

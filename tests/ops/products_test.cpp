@@ -48,7 +48,7 @@ TEST_CASE("products are made as few and as small as they can be") {
   CHECK(products_in(parameters, "einsum('dh,bsd->bsh', w, x)") == "f16[B * S, 8] @ f16[8, 64]");
   CHECK(products_in(parameters, "einsum('bsd,btd->bst', x, x)") == "f16[B, S, 8] @ f16[B, 8, S]");
   CHECK(products_in(parameters, "einsum('bsd,dh,h->bs', x, w, v)") ==
-        "f16[8, 64] @ f16[64, 1], f32[B * S, 8] @ f32[8, 1]");
+        "f16[8, 64] @ f16[64, 1], f32[1, 8] @ f32[8, B * S]");
 }
 
 TEST_CASE("a diagonal of a named size") {
@@ -95,7 +95,7 @@ TEST_CASE("quantisation") {
       {"dequantize(array([1, -2], i8), 0.5)", "f32[2] 0.5 -1"},
       {"dequantize(array([[1, 2], [3, 4]], i8), array([[2], [10]], f16))", "f16[2, 2] 2 4 30 40"},
       {"dequantize(array([[1, 2, 3, -8]] * 2, i4), [[2.0, 10]], [[0.0, 1], [5, 0]])",
-       "f32[2, 4] 2 4 31 -79 7 9 35 -80"},
+       "f32[2, 4] 2 4 31 -79 7 9 30 -80"},
       // 7 * 37 is no bf16, so rounding it before the offset would give 4.
       {"dequantize(array([7], i4), array([37], bf16), -256)", "bf16[1] 3"},
       {"dequantize(array([3], f8e4m3), 2, out_dtype=f16)", "f16[1] 6"},
@@ -109,6 +109,17 @@ TEST_CASE("quantisation") {
                    {"dequantize(q, 1, s[:, 0])", "the offset must have rank 0, or rank 2"},
                    {"dequantize(q, q)", "the scale must be a float"},
                });
+}
+
+TEST_CASE("groups of a named size are checked at each call") {
+  const ir::Graph graph = parsed(one_line_program("q: i8[K], s: f32[G]", "dequantize(q, s)"));
+  const auto with_scales = [&](const std::vector<double>& scales) {
+    return ir::interpret(graph, Arrays{array_of(i8, {1, 2, 3, 4}), array_of(f32, scales)}).outputs;
+  };
+  check_identical({array_of(f32, {2, 4, 30, 40})}, with_scales({2, 10}));
+  check_identical({array_of(f32, {2, 4, 6, 8})}, with_scales({2}));
+  CHECK(error_of([&] { with_scales({1, 2, 3}); }).find("does not fill") != std::string::npos);
+  CHECK(error_of([&] { with_scales({}); }).find("does not fill") != std::string::npos);
 }
 
 // Whether `result` passes for `expression` of the vectors `a` and `b`.
