@@ -5,6 +5,8 @@
 namespace kiln::test {
 namespace {
 
+constexpr std::int64_t kFewElements = 3000;
+
 struct Limits {
   std::int64_t elements;  ///< Of the first value. Later ones may have twice as many.
   int fewest_lines;
@@ -12,14 +14,14 @@ struct Limits {
   int usual_results;
 };
 
-Limits limits_of(Style style) {
+Limits limits_of(Style style, Random& random) {
   switch (style) {
     case Style::tangled:
-      return {3000, 15, 60, 6};
+      return {kFewElements, 15, 60, 6};
     case Style::large:
       return {4'000'000, 2, 5, 2};
     default:
-      return {200'000, 2, 14, 2};
+      return {random.one_in(3) ? kFewElements : 200'000, 2, 14, 2};
   }
 }
 
@@ -91,7 +93,8 @@ class Generator {
         .arguments = {},
         .results = random_.one_in(10) ? Arrangement::misaligned : Arrangement::dense,
         .by_value = random_.one_in(2),
-        .any_size = random_.one_in(4)};
+        // That variant gives a whole block to each row, which is slow to emulate for many.
+        .any_size = limits_.elements == kFewElements && random_.one_in(2)};
     for (const ir::NodePtr& input : graph.inputs) {
       const auto argument = static_cast<int>(options.arguments.size());
       const auto result = static_cast<int>(random_.between(0, std::ssize(graph.outputs) - 1));
@@ -116,7 +119,7 @@ class Generator {
   Values data_ = random_.pick({Values::whole, Values::whole, Values::whole, Values::ordinary,
                                Values::ordinary, Values::wide});
   Style style_;
-  Limits limits_ = limits_of(style_);
+  Limits limits_ = limits_of(style_, random_);
   ProgramDraft draft_{2 * limits_.elements, data_};
 };
 
