@@ -86,6 +86,7 @@ struct Launch {
   Formula threads;
   int cluster = 1;
   int dynamic_shared_bytes = 0;
+  bool starts_early = false;  ///< The kernel itself waits for the one before it.
   std::vector<Parameter> parameters;
   std::vector<TensorMap> tensor_maps;
   int argument_bytes = 0;

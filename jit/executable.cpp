@@ -109,6 +109,7 @@ Executable::ReadyLaunch Executable::make_ready(const plan::Launch& launch) const
       .threads = Value(launch.threads),
       .cluster = launch_extent(launch.cluster),
       .dynamic_shared_bytes = static_cast<std::uint32_t>(launch.dynamic_shared_bytes),
+      .starts_early = launch.starts_early,
       .block = std::vector<std::byte>(launch.argument_bytes)};
   for (const plan::Parameter& parameter : launch.parameters) {
     ensure(parameter.bytes > 0 && parameter.bytes <= 8 && parameter.offset >= 0 &&
@@ -257,6 +258,7 @@ void Executable::launch(runtime::Stream& stream, std::span<const Tensor> results
                                         .threads = {launch_extent(launch.threads(symbols)), 1, 1},
                                         .cluster = launch.cluster,
                                         .dynamic_shared_bytes = launch.dynamic_shared_bytes,
+                                        .starts_early = launch.starts_early,
                                         .parameter_offsets = launch.parameter_offsets};
     stream.launch(*launch.kernel, shape, block);
     count_launch();

@@ -83,6 +83,7 @@ class Executable {
     Value threads;
     std::uint32_t cluster;
     std::uint32_t dynamic_shared_bytes;
+    bool starts_early;
     std::vector<std::byte> block;  ///< The argument block, with its constants written.
     std::vector<Patch> patches;
     std::vector<ReadyMap> maps;

@@ -42,6 +42,8 @@ struct LaunchShape {
   std::array<std::uint32_t, 3> threads = {1, 1, 1};
   std::uint32_t cluster = 1;  ///< Blocks a cluster, along x.
   std::uint32_t dynamic_shared_bytes = 0;
+  /// The kernel itself waits for the one before it, so the device need not.
+  bool starts_early = false;
   /// Where each parameter starts in the argument block. Needed only if one is a tensor map, whose
   /// alignment makes the device lay them out otherwise than C does.
   std::span<const int> parameter_offsets;

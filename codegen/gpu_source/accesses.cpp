@@ -50,13 +50,13 @@ std::string load_call(Writer& writer, const Access& access, int lane, int bytes)
   if (access.buffer.space == Buffer::Space::shared) {
     return fmt::format("load_if<{}>({}, {})", bytes, mask, place);
   }
-  return fmt::format("load_global_if<{}, {}>({}, {})", bytes, !access.buffer.written, mask, place);
+  return fmt::format("load_global_if<{}, {}>({}, {})", bytes, access.never_changes, mask, place);
 }
 
 std::string unaligned_load_call(Writer& writer, const Access& access, int lane, int bytes) {
   writer.require(Section::masked_load);
   writer.require(Section::unaligned_load);
-  return fmt::format("load_unaligned_if<{}, {}>({}, {})", bytes, !access.buffer.written,
+  return fmt::format("load_unaligned_if<{}, {}>({}, {})", bytes, access.never_changes,
                      access.mask == nullptr ? "true" : access.mask->expression(lane),
                      place_of(access, lane));
 }

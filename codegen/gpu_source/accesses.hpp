@@ -17,6 +17,7 @@ struct Access {
   const Operand& offset;
   /// Added in 64 bits, where it becomes the instruction's immediate and costs no register.
   std::int64_t displacement = 0;
+  bool never_changes = false;
   const Operand* mask = nullptr;
 };
 

@@ -32,6 +32,9 @@ class Printer {
         printed_(kernel.instructions.size()) {}
 
   std::string print() {
+    if (kernel_.starts_early) {
+      writer_.require(Section::overlap);
+    }
     declare_shared_buffers();
     print_body(kernel_.body);
     return writer_.finish(
@@ -60,6 +63,11 @@ class Printer {
     return fmt::format("{}{}", shared ? "shared" : "buffer", buffer);
   }
 
+  // Loads of what never changes may be moved anywhere, even to before the wait for its writer.
+  bool never_changes(const Buffer& buffer) const {
+    return !buffer.written && !kernel_.starts_early;
+  }
+
   std::string parameters() const {
     std::string text;
     for (std::size_t number = 0; number < kernel_.parameters.size(); ++number) {
@@ -74,8 +82,9 @@ class Printer {
         continue;
       }
       const Buffer& buffer = kernel_.buffers[parameter.buffer];
-      text += fmt::format("{}{}* __restrict__ {}", buffer.written ? "" : "const ",
-                          dtype_name(buffer.dtype), buffer_name(parameter.buffer));
+      text += fmt::format("{}{}* {}{}", buffer.written ? "" : "const ", dtype_name(buffer.dtype),
+                          buffer.written || never_changes(buffer) ? "__restrict__ " : "",
+                          buffer_name(parameter.buffer));
     }
     return text;
   }
@@ -295,6 +304,7 @@ class Printer {
             .alignment = instruction.alignment,
             .offset = printed_[offset.id],
             .displacement = displacement,
+            .never_changes = never_changes(kernel_.buffers[instruction.buffer]),
             .mask = masked ? &operand(instruction, mask_position) : nullptr};
   }
 

@@ -11,6 +11,7 @@ extern const std::string_view prelude_f16;
 extern const std::string_view prelude_extrema;
 extern const std::string_view prelude_approximate;
 extern const std::string_view prelude_cluster;
+extern const std::string_view prelude_overlap;
 extern const std::string_view prelude_fault;
 }  // namespace kiln::embedded
 
@@ -48,7 +49,8 @@ std::string Writer::finish(std::string_view comment, std::string_view signature)
       embedded::prelude_masked_load, embedded::prelude_unaligned_load,
       embedded::prelude_bf16,        embedded::prelude_f16,
       embedded::prelude_extrema,     embedded::prelude_approximate,
-      embedded::prelude_cluster,     embedded::prelude_fault};
+      embedded::prelude_cluster,     embedded::prelude_overlap,
+      embedded::prelude_fault};
   std::string source = fmt::format("// {}\n\n{}\n", comment, embedded::prelude_core);
   for (std::size_t number = 0; number < kSectionCount; ++number) {
     if (sections_[number]) {

@@ -19,6 +19,7 @@ enum class Section : std::uint8_t {
   extrema,
   approximate,
   cluster,
+  overlap,
   fault
 };
 

@@ -158,6 +158,9 @@ struct Kernel {
   int min_blocks = 0;   ///< If not 0, registers are limited so that this many fit a multiprocessor.
   int cluster = 1;
   int dynamic_shared_bytes = 0;
+  /// Whether it may start while the kernel before it is finishing. It then calls the prelude's
+  /// `await_predecessor` before it touches global memory.
+  bool starts_early = false;
   std::string definitions;  ///< The template that `foreign` calls, with its configuration.
 
   const Instruction& operator[](Value value) const { return instructions[value.id]; }

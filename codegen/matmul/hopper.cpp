@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
 #include "base/error.hpp"
 #include "codegen/matmul/candidate.hpp"
@@ -23,6 +24,7 @@ constexpr int kSharedBytes = 227 * 1024;
 constexpr int kBarrierBytes = 256;
 constexpr int kMostStages = 12;
 constexpr int kPatchWidth = 64;
+constexpr int kShrink = 1;
 constexpr int kBandRows = 2048;
 
 bool is_fp8(DType dtype) {
@@ -88,6 +90,10 @@ class HopperLaunch {
     Builder& builder = writer.builder();
     Kernel& kernel = builder.kernel();
     kernel.definitions = definitions();
+    writer.will_await_predecessor();
+    if (!writer.starts_early()) {
+      kernel.definitions = "#define await_predecessor()\n" + kernel.definitions;
+    }
     kernel.min_blocks = 1;
     kernel.cluster = shape_.cluster();
     kernel.dynamic_shared_bytes =
@@ -125,6 +131,17 @@ class HopperLaunch {
     return shape_.columns % widest == 0 ? widest : widest / 2;
   }
 
+  // Rows past the end cost the copy engine as much as real ones, and their sums are never used.
+  int rows_loaded() const {
+    const Index& rows = problem_.rows().extent;
+    const int granule = 16 * shape_.cluster_columns;
+    const int needed = static_cast<int>(round_up(problem_.sizes().rows, granule));
+    return kShrink && matrices_[0].along_depth() && needed < shape_.rows() &&
+                   problem_.program().assumptions().at_most(rows, needed)
+               ? needed
+               : shape_.rows();
+  }
+
   Index batch_extent(std::size_t from_inside) const {
     return from_inside < batch_.size() ? batch_[batch_.size() - 1 - from_inside].extent : 1;
   }
@@ -138,16 +155,16 @@ class HopperLaunch {
     const Index& lines = problem_.lines(operand).extent;
     const Index& depth = problem_.depth().extent;
     const int sharers = operand == 0 ? shape_.cluster_columns : shape_.cluster_rows;
-    const int tile_lines = operand == 0 ? shape_.rows() : shape_.columns;
+    const int tile_lines = operand == 0 ? rows_loaded() : shape_.columns;
     TensorMap map = {
         .start = matrix.start,
-        .sizes = matrix.along_depth ? ir::Indices{depth, lines} : ir::Indices{lines, depth},
-        .strides = {matrix.stride},
-        .box = {step_depth(), (matrix.along_depth ? tile_lines : step_depth()) / sharers, 1, 1}};
+        .sizes = matrix.along_depth() ? ir::Indices{depth, lines} : ir::Indices{lines, depth},
+        .strides = {matrix.stride()},
+        .box = {step_depth(), (matrix.along_depth() ? tile_lines : step_depth()) / sharers, 1, 1}};
     for (std::size_t axis = 0; axis < 2; ++axis) {
       const bool varies = matrix.batch_strides[axis] != 0;
       map.sizes.push_back(varies ? batch_extent(axis) : 1);
-      map.strides.push_back(varies ? matrix.batch_strides[axis] : matrix.stride);
+      map.strides.push_back(varies ? matrix.batch_strides[axis] : matrix.stride());
     }
     return map;
   }
@@ -160,17 +177,18 @@ class HopperLaunch {
     definitions.constant("kClusterRows", shape_.cluster_rows);
     definitions.constant("kClusterColumns", shape_.cluster_columns);
     definitions.constant("kBandRows", kBandRows);
+    definitions.constant("kRowsLoaded", rows_loaded());
     definitions.constant("kStages", stages_);
     definitions.constant("kSumsInRuns", is_fp8(problem_.input_dtype()) ? 1 : 0);
-    definitions.constant("kLeftAlongDepth", matrices_[0].along_depth ? 1 : 0);
-    definitions.constant("kRightAlongDepth", matrices_[1].along_depth ? 1 : 0);
+    definitions.constant("kLeftAlongDepth", matrices_[0].along_depth() ? 1 : 0);
+    definitions.constant("kRightAlongDepth", matrices_[1].along_depth() ? 1 : 0);
     definitions.constant("kLeftBatches", batch_bits(matrices_[0]));
     definitions.constant("kRightBatches", batch_bits(matrices_[1]));
     definitions.constant("kTwinBatches", batch_bits(matrices_.back()));
     patch_.define(definitions);
     definitions.append(embedded::matmul_hopper_instructions);
     definitions.append(instruction_wrapper(problem_, shape_.columns * problem_.products(),
-                                           matrices_[0].along_depth, matrices_[1].along_depth));
+                                           matrices_[0].along_depth(), matrices_[1].along_depth()));
     definitions.append(embedded::matmul_hopper);
     return std::move(definitions).text();
   }
@@ -196,13 +214,13 @@ std::string HopperShape::name() const {
 HopperOperand hopper_operand(const Problem& problem, int operand) {
   const auto direction = [&](int number) {
     const std::optional<Matrix> matrix = problem.matrix(number);
-    return matrix ? matrix->along_depth : !problem.is_read_along_lines(number);
+    return matrix ? matrix->along_depth() : !problem.is_read_along_lines(number);
   };
   // Only 16-bit operands can be turned as they are read, and twins are read as one.
   const bool along_depth =
       dtype_bytes(problem.input_dtype()) != 2 || direction(operand == 0 ? 0 : 1);
   const std::optional<Matrix> matrix = problem.matrix(operand);
-  return {!matrix || matrix->along_depth != along_depth, along_depth};
+  return {!matrix || matrix->along_depth() != along_depth, along_depth};
 }
 
 void emit_hopper(Problem problem, const HopperShape& shape) {

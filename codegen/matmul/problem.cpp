@@ -13,6 +13,7 @@ namespace {
 using ir::Axes;
 using ir::Index;
 
+constexpr int kCacheLineBytes = 128;
 constexpr std::int64_t kLargestSize = 1 << 27;
 constexpr std::int64_t kMostElements = std::int64_t{1} << 36;
 
@@ -107,15 +108,12 @@ int Problem::epilogue_bytes() const {
   return bytes;
 }
 
-std::optional<Matrix> Problem::matrix(int operand) const {
+std::optional<Matrix> Problem::strided_matrix(int operand) const {
   const Step& load = body_.steps[step_of(operand)];
-  if (load.kind != Step::Kind::load || load.mask != kNoStep ||
-      !program_->tensor(load.number).aligned) {
+  if (load.kind != Step::Kind::load || load.mask != kNoStep) {
     return std::nullopt;
   }
-  Assumptions& assumptions = program_->assumptions();
-  const int run = kVectorAlignment / dtype_bytes(load.dtype);
-  Matrix matrix = {.tensor = load.number, .start = load.index};
+  Index start = load.index;
   ir::Indices strides;
   for (const ir::Axis& axis : joined(batch(), {lines(operand), depth()})) {
     const std::optional<Index> stride = stride_of(load.index, axis.variable);
@@ -123,22 +121,50 @@ std::optional<Matrix> Problem::matrix(int operand) const {
       return std::nullopt;
     }
     strides.push_back(*stride);
-    matrix.start = matrix.start - *stride * axis.variable;
+    start = start - *stride * axis.variable;
   }
-  const Index line_stride = lines(operand).extent == 1 ? run : *(strides.end() - 2);
-  matrix.along_depth = strides.back() == 1;
-  matrix.stride = matrix.along_depth ? line_stride : strides.back();
-  matrix.batch_strides.assign(strides.begin(), strides.end() - 2);
-  const auto is_aligned = [&](const Index& offset) { return assumptions.divisible(offset, run); };
+  if (!start.is_uniform()) {
+    return std::nullopt;
+  }
+  const Index line_stride = lines(operand).extent == 1 ? kCacheLineBytes : *(strides.end() - 2);
+  return Matrix{
+      load.number, start, {strides.begin(), strides.end() - 2}, line_stride, strides.back()};
+}
+
+std::optional<Matrix> Problem::matrix(int operand) const {
+  const std::optional<Matrix> matrix = strided_matrix(operand);
+  if (!matrix || !program_->tensor(matrix->tensor).aligned) {
+    return std::nullopt;
+  }
+  Assumptions& assumptions = program_->assumptions();
+  const int run = kVectorAlignment / dtype_bytes(program_->tensor(matrix->tensor).dtype);
   const auto goes_up = [&](const Index& stride) {
-    return assumptions.at_most(-stride, -1) && is_aligned(stride);
+    return assumptions.at_most(-stride, -1) && assumptions.divisible(stride, run);
   };
-  const bool is_regular = (matrix.along_depth || line_stride == 1) && matrix.start.is_uniform() &&
-                          is_aligned(matrix.start) && goes_up(matrix.stride) &&
-                          std::ranges::all_of(matrix.batch_strides, [&](const Index& stride) {
+  const bool is_regular = (matrix->along_depth() || matrix->line_stride == 1) &&
+                          assumptions.divisible(matrix->start, run) && goes_up(matrix->stride()) &&
+                          std::ranges::all_of(matrix->batch_strides, [&](const Index& stride) {
                             return stride == 0 || goes_up(stride);
                           });
-  return is_regular ? std::optional(matrix) : std::nullopt;
+  return is_regular ? matrix : std::nullopt;
+}
+
+std::optional<Run> Problem::main_run(int operand) const {
+  for (const Step& load : loads_of(step_of(operand))) {
+    const auto at = [&](const Index& position) {
+      return substitute(load.index, ir::Indices{depth().variable}, ir::Indices{position});
+    };
+    const bool is_packed = at(2 * depth().variable) == at(0) + depth().variable;
+    const Index elements = floor_div(depth().extent, is_packed ? 2 : 1);
+    const int run = kVectorAlignment / dtype_bytes(load.dtype);
+    Assumptions& assumptions = program_->assumptions();
+    if ((is_packed || load.index == at(0) + depth().variable) && load.mask == kNoStep &&
+        depends_on(load.index, lines(operand).variable) && program_->tensor(load.number).aligned &&
+        assumptions.divisible(at(0), run) && assumptions.divisible(elements, run)) {
+      return Run{load.number, at(0), elements * dtype_bytes(load.dtype)};
+    }
+  }
+  return std::nullopt;
 }
 
 bool Problem::is_read_along_lines(int operand) const {
@@ -170,7 +196,7 @@ Body Problem::stage(int operand, DType dtype, bool along_depth) {
   copy.rows.push_back(along_depth ? lines(operand) : depth());
   copy.rows.push_back(along_depth ? depth() : lines(operand));
 
-  const int run = kVectorAlignment / dtype_bytes(dtype);
+  const int run = kCacheLineBytes / dtype_bytes(dtype);
   Axes padded = copy.rows;
   padded.back().extent = ceil_div(padded.back().extent, run) * run;
   for (std::size_t axis = 0; axis < padded.size(); ++axis) {

@@ -16,8 +16,19 @@ struct Matrix {
   int tensor = 0;
   ir::Index start;
   ir::Indices batch_strides;
-  bool along_depth = true;  ///< Whether the depth is the contiguous axis; if not, the lines are.
-  ir::Index stride;         ///< Of the other axis.
+  ir::Index line_stride;
+  ir::Index depth_stride;
+
+  bool along_depth() const { return depth_stride == 1; }
+  /// That of the axis which is not contiguous.
+  const ir::Index& stride() const { return along_depth() ? line_stride : depth_stride; }
+};
+
+/// The part of a tensor that one line of an operand reads.
+struct Run {
+  int tensor = 0;
+  ir::Index start;  ///< In terms of the body's rows.
+  ir::Index bytes;
 };
 
 /// The sizes to choose a schedule for. A named one is rounded up to one of a few, under a guard.
@@ -59,8 +70,12 @@ class Problem {
   /// What the epilogue reads and writes for one element.
   int epilogue_bytes() const;
 
-  /// The operand, if it is read as it is and every run of it starts at a multiple of 16 bytes.
+  /// The operand, if it is read as it is.
+  std::optional<Matrix> strided_matrix(int operand) const;
+  /// The same, if one axis is contiguous too, and every run starts at a multiple of 16 bytes.
   std::optional<Matrix> matrix(int operand) const;
+  /// The longest run that a line reads, if it is aligned and contiguous.
+  std::optional<Run> main_run(int operand) const;
 
   /// Whether the operand's widest load moves along the lines rather than the depth.
   bool is_read_along_lines(int operand) const;
@@ -68,7 +83,7 @@ class Problem {
   /// Turns the product round, which needs there to be just one.
   void swap_sides();
 
-  /// Has the operand read from a new temporary of `dtype`, whose runs are padded to 16 bytes.
+  /// Has the operand read from a new temporary of `dtype`, whose runs are padded to cache lines.
   /// Returns the elementwise body that must fill it first, with the contiguous axis last.
   Body stage(int operand, DType dtype, bool along_depth);
 

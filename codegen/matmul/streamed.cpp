@@ -21,6 +21,8 @@ using ir::Index;
 
 constexpr int kMostRows = 64;
 constexpr int kMostPieces = 4;
+constexpr int kPrefetchMegabytes = 16;
+constexpr int kPlainPieces = 1;
 constexpr int kMostShareBytes = 40 * 1024;
 
 struct StreamedShape {
@@ -53,11 +55,14 @@ class StreamedLaunch {
     builder_.kernel().definitions = definitions();
     const ir::Indices grid = concatenated(extents_of(problem_.batch()),
                                           {ceil_div(problem_.columns().extent, shape_.columns)});
+    writer_.will_await_predecessor();
     const int threads = shape_.waves * writer_.target().wave;
     writer_.launch(product(grid), threads, name_of(unit_, shape_), [&](const Index& block) {
       batch_ = unflatten(block, grid);
       first_column_ = batch_.back() * shape_.columns;
       batch_.pop_back();
+      prefetch();
+      writer_.await_predecessor();
       std::vector<Value> operands = {writer_.indices().emit(rounds_)};
       for (int operand = 0; operand < problem_.operands(); ++operand) {
         operands.push_back(operand_hook(operand));
@@ -75,14 +80,41 @@ class StreamedLaunch {
  private:
   std::string definitions() const {
     Definitions definitions(problem_, unit_.dtype);
-    definitions.constant("kUnitsDown", shape_.rows / Unit::kSide);
-    definitions.constant("kUnitsAcross", shape_.columns * problem_.products() / Unit::kSide);
+    definitions.constant("kTileRows", shape_.rows);
+    definitions.constant("kTileColumns", shape_.columns);
     definitions.constant("kWaves", shape_.waves);
     definitions.constant("kPieces", shape_.pieces);
     definitions.constant("kRoundsUnrolled", shape_.unrolled);
     unit_.define(problem_, definitions);
     definitions.append(embedded::matmul_streamed);
     return std::move(definitions).text();
+  }
+
+  // Keeps memory busy from the start, and while the waves are unpacking rather than loading.
+  void prefetch() {
+    const Sizes sizes = problem_.sizes();
+    const std::int64_t lines = sizes.batches * sizes.columns * problem_.products();
+    const std::int64_t most = std::int64_t{kPrefetchMegabytes} * (1 << 20) / lines / 128 * 128;
+    IndexEmitter& indices = writer_.indices();
+    for (int operand = 1; operand < problem_.operands() && writer_.starts_early() && most > 0;
+         ++operand) {
+      const std::optional<Run> run = problem_.main_run(operand);
+      if (!run) {
+        continue;
+      }
+      const Index thread =
+          indices.bind(builder_.thread_index(), shape_.waves * writer_.target().wave);
+      const Index line = first_column_ + thread;
+      const Index start = substitute(run->start, variables_of(problem_.body().rows),
+                                     concatenated(batch_, {0, line}));
+      const Value exists = builder_.both(indices.below(thread, shape_.columns),
+                                         indices.below(line, problem_.columns().extent));
+      builder_.branch(exists, [&] {
+        builder_.foreign_statement("prefetch({} + {}, {})",
+                                   {builder_.address(writer_.buffer(run->tensor)),
+                                    indices.emit(start), indices.emit(min(run->bytes, most))});
+      });
+    }
   }
 
   // `index`, or the last below `extent`. Reading that again is cheaper than a mask.
@@ -97,7 +129,8 @@ class StreamedLaunch {
     return builder_.hook("i32 line, i32 run, Words* pieces", [&] {
       IndexEmitter& indices = writer_.indices();
       const bool is_left = operand == 0;
-      const Index in_tile = hook_parameter(writer_, "line", is_left ? shape_.rows : shape_.columns);
+      const Index in_tile = hook_parameter(
+          writer_, "line", is_left ? round_up(shape_.rows, Unit::kSide) : shape_.columns);
       const Index line =
           clamped(is_left ? in_tile : first_column_ + in_tile, problem_.lines(operand).extent);
       const Index run = hook_parameter(writer_, "run", rounds_ * shape_.waves * unit_.groups);
@@ -133,17 +166,17 @@ class StreamedLaunch {
 
 void add_for(const Problem& problem, bool swapped, Candidates& candidates) {
   const Target& target = problem.program().target();
-  const Unit unit = unit_for(problem);
+  const Unit unit = unit_for(problem).value();
   const Sizes sizes = problem.sizes();
   const int bytes = dtype_bytes(unit.dtype);
   // A run is 16 bytes of what is read, which may be several times that once it is unpacked.
   const double growth = bytes / std::max(problem.loaded_bytes(1), 0.5);
-  int pieces = growth > 3 ? kMostPieces : growth > 1.5 ? 2 : 1;
+  int pieces = growth > 3 ? kMostPieces : growth > 1.5 ? 2 : kPlainPieces;
   const auto fits_depth = [&] {
     return problem.program().assumptions().divisible(problem.depth().extent,
                                                      pieces * kVectorAlignment / bytes);
   };
-  if (!unit.is_matrix_unit() || sizes.rows > kMostRows || problem.is_read_along_lines(1)) {
+  if (sizes.rows > kMostRows || problem.is_read_along_lines(1)) {
     return;
   }
   while (!fits_depth()) {
@@ -151,13 +184,13 @@ void add_for(const Problem& problem, bool swapped, Candidates& candidates) {
       return;
     }
   }
-  const auto rows = static_cast<int>(round_up(sizes.rows, Unit::kSide));
+  const auto rows = static_cast<int>(round_up(sizes.rows, Unit::kSide / 2));
   const double memory = memory_microseconds(problem);
   for (const int columns : {16, 32, 64}) {
-    for (const int waves : {4, 8, 16}) {
-      for (const int unrolled : {4, 2, 8}) {
+    for (const int waves : {4, 8, 16, 2}) {
+      for (const int unrolled : {4, 2, 8, 1}) {
         const int width = columns * problem.products();
-        if (waves * rows * (width + 1) * dtype_bytes(problem.sum_dtype()) > kMostShareBytes ||
+        if (waves * rows * (width + 4) * dtype_bytes(problem.sum_dtype()) > kMostShareBytes ||
             unrolled * pieces * width > 512) {
           continue;
         }
@@ -185,6 +218,9 @@ void add_for(const Problem& problem, bool swapped, Candidates& candidates) {
 }  // namespace
 
 void add_streamed_candidates(const Problem& problem, Candidates& candidates) {
+  if (!unit_for(problem)) {
+    return;
+  }
   const Sizes sizes = problem.sizes();
   Problem own = problem;
   const bool swapped = problem.products() == 1 && sizes.columns < sizes.rows;

@@ -9,6 +9,9 @@
 #include "codegen/schedule/walk.hpp"
 
 namespace kiln::embedded {
+extern const std::string_view matmul_tile;
+extern const std::string_view matmul_tile_scalar;
+extern const std::string_view matmul_tile_units;
 extern const std::string_view matmul_tiled;
 }  // namespace kiln::embedded
 
@@ -19,7 +22,8 @@ using ir::Index;
 
 constexpr int kMostSumRegisters = 128;
 constexpr int kBandTiles = 8;
-constexpr int kMostUnrolledTerms = 1024;
+constexpr int kScalarPadding = 4;
+constexpr int kScalarStages = 3;
 
 struct TiledShape {
   int waves_down;
@@ -29,11 +33,12 @@ struct TiledShape {
   int step_bytes = 64;
   int stages = 2;
   int splits = 1;
+  std::optional<Unit> unit;  ///< Without one, the tile is made of plain multiply-adds.
 
   int rows() const { return waves_down * wave_rows; }
   int width() const { return waves_across * wave_width; }
   int waves() const { return waves_down * waves_across; }
-  int stage_bytes() const { return (rows() + width()) * step_bytes; }
+  int stage_bytes() const { return (rows() + width() + (unit ? 0 : kScalarPadding)) * step_bytes; }
 };
 
 constexpr auto kShapes = std::to_array<TiledShape>({
@@ -56,20 +61,29 @@ int shared_limit(const Target& target) {
   return target.generation == 80 ? 163 * 1024 : target.generation == 90 ? 227 * 1024 : 99 * 1024;
 }
 
-std::string name_of(const Unit& unit, const TiledShape& shape) {
-  return fmt::format("{} {}x{} by {}x{} waves, {} stages of {} bytes{}", unit.name, shape.rows(),
-                     shape.width(), shape.waves_down, shape.waves_across, shape.stages,
-                     shape.step_bytes,
+std::string name_of(const TiledShape& shape) {
+  return fmt::format("{} {}x{} by {}x{} waves, {} stages of {} bytes{}",
+                     shape.unit ? shape.unit->name : "multiply-add", shape.rows(), shape.width(),
+                     shape.waves_down, shape.waves_across, shape.stages, shape.step_bytes,
                      shape.splits > 1 ? fmt::format(", depth in {}", shape.splits) : "");
 }
 
-// The template reads whole runs, so the last of a line must be there to be read.
-bool needs_staging(const Problem& problem, int operand, const Unit& unit) {
+DType dtype_read(const Problem& problem, const std::optional<Unit>& unit) {
+  return unit ? unit->dtype : problem.sum_dtype();
+}
+
+bool needs_staging(const Problem& problem, int operand, const std::optional<Unit>& unit) {
+  if (problem.body().steps[problem.step_of(operand)].dtype != dtype_read(problem, unit)) {
+    return true;
+  }
+  if (!unit) {
+    return !problem.strided_matrix(operand);
+  }
+  // Whole runs are read, so the last of a line must be there to be read.
   const std::optional<Matrix> matrix = problem.matrix(operand);
-  return problem.body().steps[problem.step_of(operand)].dtype != unit.dtype || !matrix ||
-         !matrix->along_depth ||
+  return !matrix || !matrix->along_depth() ||
          !problem.program().assumptions().divisible(problem.depth().extent,
-                                                    kVectorAlignment / dtype_bytes(unit.dtype));
+                                                    kVectorAlignment / dtype_bytes(unit->dtype));
 }
 
 int sum_registers(const Problem& problem, const TiledShape& shape) {
@@ -77,25 +91,34 @@ int sum_registers(const Problem& problem, const TiledShape& shape) {
          problem.program().target().wave;
 }
 
-std::string definitions_of(const Problem& problem, const Unit& unit, const TiledShape& shape,
-                           const Patch& patch, int shared_bytes) {
-  const int slice_terms = unit.is_matrix_unit() ? 1 : 4 * sum_registers(problem, shape);
-  Definitions definitions(problem, unit.dtype);
+std::string definitions_of(const Problem& problem, const TiledShape& shape, const Patch& patch,
+                           int shared_bytes) {
+  Definitions definitions(problem, dtype_read(problem, shape.unit));
   definitions.constant("kWavesDown", shape.waves_down);
   definitions.constant("kWavesAcross", shape.waves_across);
   definitions.constant("kUnitsDown", shape.wave_rows / Unit::kSide);
   definitions.constant("kStepBytes", shape.step_bytes);
+  definitions.constant("kStageBytes", shape.stage_bytes());
   definitions.constant("kStages", shape.stages);
-  definitions.constant("kSlicesUnrolled", std::max(kMostUnrolledTerms / slice_terms, 1));
   definitions.constant("kSharedBytes", shared_bytes);
   patch.define(definitions);
-  unit.define(problem, definitions);
+  definitions.append(embedded::matmul_tile);
+  if (shape.unit) {
+    shape.unit->define(problem, definitions);
+    definitions.append(embedded::matmul_tile_units);
+  } else {
+    const bool has_whole_tiles = floor_mod(problem.rows().extent, shape.rows()) == 0 &&
+                                 floor_mod(problem.columns().extent, shape.width()) == 0;
+    definitions.constant("kHasWholeTiles", has_whole_tiles ? 1 : 0);
+    definitions.constant("kLeftAlongDepth", problem.is_read_along_lines(0) ? 0 : 1);
+    definitions.constant("kRightAlongDepth", problem.is_read_along_lines(1) ? 0 : 1);
+    definitions.append(embedded::matmul_tile_scalar);
+  }
   definitions.append(embedded::matmul_tiled);
   return std::move(definitions).text();
 }
 
-void launch(const Problem& problem, const Unit& unit, const TiledShape& shape,
-            const Index& splits) {
+void launch(const Problem& problem, const TiledShape& shape, const Index& splits) {
   KernelWriter writer(problem.program(), problem.body(), "matmul");
   Builder& builder = writer.builder();
   IndexEmitter& indices = writer.indices();
@@ -103,7 +126,7 @@ void launch(const Problem& problem, const Unit& unit, const TiledShape& shape,
   const int shared_bytes =
       std::max(shape.stages * shape.stage_bytes(), shape.waves() * patch.bytes);
   const int threads = shape.waves() * writer.target().wave;
-  builder.kernel().definitions = definitions_of(problem, unit, shape, patch, shared_bytes);
+  builder.kernel().definitions = definitions_of(problem, shape, patch, shared_bytes);
   if (writer.target().backend == Backend::cuda) {
     builder.kernel().min_blocks = (sum_registers(problem, shape) > 64 ? 256 : 512) / threads;
     builder.kernel().dynamic_shared_bytes = writer.target().emulated ? 0 : shared_bytes;
@@ -116,12 +139,12 @@ void launch(const Problem& problem, const Unit& unit, const TiledShape& shape,
   // Tiles go down bands of rows, so that those in progress at once share operands in the cache.
   const Index bands = ceil_div(down, kBandTiles);
   const ir::Indices grid = {size_of(batch), bands, across, ceil_div(down, bands)};
-  writer.launch(product(grid), threads, name_of(unit, shape), [&](const Index& block) {
+  writer.launch(product(grid), threads, name_of(shape), [&](const Index& block) {
     const ir::Indices place = unflatten(block, grid);
     const ir::Indices batch_position = unflatten(place[0], extents_of(batch));
     const Index row = (place[1] * grid[3] + place[3]) * shape.rows();
     const Index column = place[2] * columns;
-    const int step_depth = shape.step_bytes / dtype_bytes(unit.dtype);
+    const int step_depth = shape.step_bytes / dtype_bytes(dtype_read(problem, shape.unit));
     const Index& depth = problem.depth().extent;
     const Index each = ceil_div(depth, splits * step_depth) * step_depth;
     const Index first_depth = splits == 1 ? 0 : batch_position[0] * each;
@@ -131,87 +154,103 @@ void launch(const Problem& problem, const Unit& unit, const TiledShape& shape,
       std::vector<Value> operands;
       for (int number = 0; number < 3; ++number) {
         const int operand = std::min(number, problem.products());
-        const Matrix matrix = problem.matrix(operand).value();
+        const Matrix matrix = problem.strided_matrix(operand).value();
         const Index& first_line = operand == 0 ? row : column;
-        Index start = matrix.start + first_line * matrix.stride + first_depth;
+        Index start =
+            matrix.start + first_line * matrix.line_stride + first_depth * matrix.depth_stride;
         for (std::size_t axis = 0; axis < batch.size(); ++axis) {
           start = start + batch_position[axis] * matrix.batch_strides[axis];
         }
-        operands.insert(operands.end(), {builder.address(writer.buffer(matrix.tensor)),
-                                         indices.emit(start), indices.emit(matrix.stride),
-                                         narrow(problem.lines(operand).extent - first_line)});
+        operands.insert(operands.end(),
+                        {builder.address(writer.buffer(matrix.tensor)), indices.emit(start),
+                         indices.emit(matrix.line_stride), indices.emit(matrix.depth_stride),
+                         narrow(problem.lines(operand).extent - first_line)});
       }
       operands.insert(operands.end(),
                       {narrow(min(each, depth - first_depth)), narrow(place[0]), narrow(row),
                        narrow(column), patch_epilogue(writer, problem, patch)});
       builder.foreign_statement(
-          "tiled_matmul(lines({}, {}, {}, {}), lines({}, {}, {}, {}), lines({}, {}, {}, {}), "
+          "tiled_matmul(lines({}, {}, {}, {}, {}), lines({}, {}, {}, {}, {}), lines({}, {}, {}, "
+          "{}, {}), "
           "{}, {}, {}, {}, {})",
           std::move(operands));
     });
   });
 }
 
-void emit(Problem problem, const Unit& unit, const TiledShape& shape) {
+void emit(Problem problem, const TiledShape& shape) {
+  const DType dtype = dtype_read(problem, shape.unit);
   for (int operand = 0; operand < problem.operands(); ++operand) {
-    if (needs_staging(problem, operand, unit)) {
-      stage_operand(problem, operand, unit.dtype, true);
+    if (needs_staging(problem, operand, shape.unit)) {
+      stage_operand(problem, operand, dtype, shape.unit || !problem.is_read_along_lines(operand));
     }
   }
-  launch_in_parts(std::move(problem), shape.splits, [&](const Problem& part, const Index& splits) {
-    launch(part, unit, shape, splits);
-  });
+  launch_in_parts(std::move(problem), shape.splits,
+                  [&](const Problem& part, const Index& splits) { launch(part, shape, splits); });
 }
 
 // A step takes as long as its arithmetic, and some of the time of its reads of shared memory, its
-// loads and its barrier.
-double step_clocks(const Unit& unit, const TiledShape& shape) {
-  const double terms =
-      1.0 * shape.rows() * shape.width() * shape.step_bytes / dtype_bytes(unit.dtype);
-  const double read_bytes = shape.waves() * (shape.wave_rows + shape.wave_width) * shape.step_bytes;
-  const double reading = read_bytes / 128 * (unit.is_matrix_unit() ? 1 : 3);
-  return terms / unit.terms_per_clock + 0.3 * reading + shape.stage_bytes() / 128.0 + 60;
+// loads and its barrier. A block that has a multiprocessor to itself hides none of its waiting.
+double step_clocks(const Problem& problem, const TiledShape& shape) {
+  const int bytes = dtype_bytes(dtype_read(problem, shape.unit));
+  const double terms = 1.0 * shape.rows() * shape.width() * shape.step_bytes / bytes;
+  const double reading =
+      shape.waves() * (shape.wave_rows + shape.wave_width) * shape.step_bytes / 128.0;
+  const double waiting =
+      shape.waves() * sum_registers(problem, shape) > 4 * kMostSumRegisters ? 500 : 30;
+  return terms / (shape.unit ? shape.unit->terms_per_clock : 512 / bytes) +
+         (shape.unit ? 0.3 : 1) * reading + shape.stage_bytes() / 256.0 + waiting;
+}
+
+bool fits(const Problem& problem, const TiledShape& shape) {
+  const Target& target = problem.program().target();
+  const int threads = shape.waves() * target.wave;
+  const int depth = shape.step_bytes / dtype_bytes(dtype_read(problem, shape.unit));
+  const int lines = std::min(shape.rows(), shape.width() / problem.products());
+  // The threads must cover a stage evenly.
+  const bool is_even =
+      shape.unit ? lines * shape.step_bytes >= threads * kVectorAlignment
+                 : depth >= 8 && depth <= 16 && lines * 8 >= threads && depth * 32 >= threads;
+  return is_even && sum_registers(problem, shape) <= kMostSumRegisters &&
+         shape.stages * shape.stage_bytes() <= shared_limit(target);
 }
 
 }  // namespace
 
 void add_tiled_candidates(const Problem& problem, Candidates& candidates) {
   const Target& target = problem.program().target();
-  const Unit unit = unit_for(problem);
+  const std::optional<Unit> unit = unit_for(problem);
+  const DType dtype = dtype_read(problem, unit);
   const Sizes sizes = problem.sizes();
   const double memory = memory_microseconds(problem);
   double staging = 0;
   for (int operand = 0; operand < problem.operands(); ++operand) {
-    staging += needs_staging(problem, operand, unit)
-                   ? staging_microseconds(problem, operand, unit.dtype)
-                   : 0;
+    staging +=
+        needs_staging(problem, operand, unit) ? staging_microseconds(problem, operand, dtype) : 0;
   }
   const bool copies_ahead = target.backend == Backend::cuda && target.generation >= 80;
   for (TiledShape shape : kShapes) {
-    for (const int step_bytes : {128, 64}) {
+    for (const int step_bytes : {128, 64, 32}) {
+      shape.unit = unit;
       shape.step_bytes = step_bytes;
-      shape.stages = copies_ahead ? (step_bytes == 64 ? 4 : 3) : 2;
-      const int columns = shape.width() / problem.products();
-      const int lines_at_once = shape.waves() * target.wave * kVectorAlignment / step_bytes;
-      if (sum_registers(problem, shape) > kMostSumRegisters ||
-          shape.stages * shape.stage_bytes() > shared_limit(target) ||
-          shape.rows() % lines_at_once != 0 || columns % lines_at_once != 0) {
+      shape.stages = !copies_ahead ? 2 : !unit ? kScalarStages : step_bytes == 128 ? 3 : 4;
+      if ((unit && step_bytes == 32) || !fits(problem, shape)) {
         continue;
       }
-      const std::int64_t tiles =
-          sizes.batches * ceil_div(sizes.rows, shape.rows()) * ceil_div(sizes.columns, columns);
-      const std::int64_t steps = ceil_div(sizes.depth * dtype_bytes(unit.dtype), step_bytes);
+      const std::int64_t tiles = sizes.batches * ceil_div(sizes.rows, shape.rows()) *
+                                 ceil_div(sizes.columns, shape.width() / problem.products());
+      const std::int64_t steps = ceil_div(sizes.depth * dtype_bytes(dtype), step_bytes);
       for (const int splits : split_counts(problem, tiles, steps)) {
         shape.splits = splits;
         const std::int64_t rounds = ceil_div(tiles * splits, target.processors);
         // With few waves, a multiprocessor has nothing to do while they wait.
         const double idling = std::max(1.0, 6.0 / static_cast<double>(rounds * shape.waves()));
         const double clocks = static_cast<double>(rounds * (ceil_div(steps, splits) + 2)) *
-                              step_clocks(unit, shape) * idling;
-        candidates.push_back({name_of(unit, shape),
+                              step_clocks(problem, shape) * idling;
+        candidates.push_back({name_of(shape),
                               staging + kLaunchMicroseconds + split_microseconds(problem, splits) +
                                   std::max(clocks / kClocksPerMicrosecond, 1.1 * memory),
-                              [unit, shape](Problem own) { emit(std::move(own), unit, shape); }});
+                              [shape](Problem own) { emit(std::move(own), shape); }});
       }
     }
   }

@@ -4,14 +4,11 @@
 
 namespace kiln::embedded {
 extern const std::string_view matmul_unit_common;
-extern const std::string_view matmul_unit_arithmetic;
 extern const std::string_view matmul_unit_nvidia;
 }  // namespace kiln::embedded
 
 namespace kiln::codegen::matmul {
 namespace {
-
-constexpr std::string_view kArithmetic = "multiply-add";
 
 std::optional<Unit> nvidia_unit(const Target& target, DType dtype, bool tf32) {
   const bool has_instruction = dtype == f16 || dtype == bf16 || dtype == i8 || dtype == f64 || tf32;
@@ -24,30 +21,20 @@ std::optional<Unit> nvidia_unit(const Target& target, DType dtype, bool tf32) {
 
 }  // namespace
 
-bool Unit::is_matrix_unit() const {
-  return name != kArithmetic;
-}
-
 void Unit::define(const Problem& problem, Definitions& definitions) const {
-  const bool tf32 = dtype == f32 && problem.body().tf32 && is_matrix_unit();
+  const bool tf32 = dtype == f32 && problem.body().tf32;
   definitions.append(fmt::format("#define KILN_FORMAT {}", tf32 ? "tf32" : dtype_name(dtype)));
   definitions.append(embedded::matmul_unit_common);
   definitions.append(source);
 }
 
-Unit unit_for(const Problem& problem) {
+std::optional<Unit> unit_for(const Problem& problem) {
   const Target& target = problem.program().target();
   const DType given = problem.input_dtype();
   // Every fp8 value is an f16.
   const DType dtype = given == f8e4m3 || given == f8e5m2 ? f16 : given;
   const bool tf32 = dtype == f32 && problem.body().tf32;
-  std::optional<Unit> unit;
-  if (target.backend == Backend::cuda) {
-    unit = nvidia_unit(target, dtype, tf32);
-  }
-  const DType sum = problem.sum_dtype();
-  return unit.value_or(
-      Unit{kArithmetic, embedded::matmul_unit_arithmetic, sum, 1, 512 / dtype_bytes(sum)});
+  return target.backend == Backend::cuda ? nvidia_unit(target, dtype, tf32) : std::nullopt;
 }
 
 }  // namespace kiln::codegen::matmul

@@ -1,6 +1,7 @@
-// Which unit multiplies a dtype on a target; see templates/unit_arithmetic.cuh.
+// Which unit multiplies a dtype on a target; see templates/unit_common.cuh.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "codegen/matmul/hooks.hpp"
@@ -16,12 +17,10 @@ struct Unit {
   int groups = 1;             ///< As its source states.
   int terms_per_clock = 128;  ///< Roughly, on one multiprocessor.
 
-  bool is_matrix_unit() const;
-
   /// Adds its source.
   void define(const Problem& problem, Definitions& definitions) const;
 };
 
-Unit unit_for(const Problem& problem);
+std::optional<Unit> unit_for(const Problem& problem);
 
 }  // namespace kiln::codegen::matmul

@@ -45,7 +45,8 @@ void ProgramBuilder::add_launch(Launch launch) {
                           .blocks = symbols_.formula(launch.blocks),
                           .threads = symbols_.formula(launch.threads),
                           .cluster = launch.kernel.cluster,
-                          .dynamic_shared_bytes = launch.kernel.dynamic_shared_bytes};
+                          .dynamic_shared_bytes = launch.kernel.dynamic_shared_bytes,
+                          .starts_early = launch.kernel.starts_early};
   for (const Parameter& parameter : launch.kernel.parameters) {
     const int bytes =
         parameter.is_tensor_map ? plan::TensorMap::kBytes : dtype_bytes(parameter.dtype);

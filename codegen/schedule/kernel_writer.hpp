@@ -55,6 +55,13 @@ class KernelWriter {
   void loop(const ir::Index& begin, const ir::Index& end, const ir::Index& step,
             const std::function<void(const ir::Index& counter)>& body);
 
+  /// Whether the kernel may start while the one before it is finishing, which hides most of the
+  /// time between them. It then waits as its first act, unless the schedule says that it will do
+  /// so.
+  bool starts_early() const;
+  void will_await_predecessor() { awaits_predecessor_ = true; }
+  void await_predecessor();
+
   /// Emits `block_body`, which gets the block's number, and adds the launch to the plan. Where the
   /// device can't start so many blocks, fewer take turns. `threads` is 1 on the CPU.
   /// It is a writer's last call.
@@ -78,6 +85,7 @@ class KernelWriter {
   std::unordered_map<int, Value> arguments_;
   std::unordered_map<int, ir::Index> bypasses_;
   int fault_record_ = -1;
+  bool awaits_predecessor_ = false;
 };
 
 }  // namespace kiln::codegen

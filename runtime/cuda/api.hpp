@@ -3,6 +3,7 @@
 // the versions that every driver since 12.0 has.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -32,6 +33,7 @@ enum class MapInterleave : int { none = 0 };
 enum class MapSwizzle : int { bytes_128 = 3 };
 enum class MapPromotion : int { bytes_256 = 3 };
 enum class MapFill : int { zeros = 0 };
+enum class LaunchAttributeName : int { may_start_early = 6 };
 // NOLINTEND(performance-enum-size)
 
 inline constexpr unsigned kStreamNonBlocking = 1;
@@ -56,6 +58,20 @@ using StreamHandle = struct OpaqueStream*;
 using UserObjectHandle = struct OpaqueUserObject*;
 using TensorMapHandle = struct OpaqueTensorMap*;
 using HostFunction = void (*)(void*);
+
+struct LaunchAttribute {
+  LaunchAttributeName name;
+  alignas(8) std::array<int, 16> value;
+};
+
+struct LaunchConfiguration {
+  std::array<unsigned, 3> blocks;
+  std::array<unsigned, 3> threads;
+  unsigned dynamic_shared_bytes;
+  StreamHandle stream;
+  LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
 
 /// X(symbol, its type) for each entry point that must be there.
 #define KILN_CUDA_ENTRY_POINTS(X)                                                                 \
@@ -107,8 +123,9 @@ using HostFunction = void (*)(void*);
   X(cuEventSynchronize, Result(EventHandle))                                                      \
   X(cuEventElapsedTime, Result(float*, EventHandle, EventHandle))
 
-/// Likewise for those that are null with a driver older than 12.4.
-#define KILN_CUDA_OPTIONAL_ENTRY_POINTS(X) \
+/// Likewise for those that Kiln does without on a driver older than 12.4.
+#define KILN_CUDA_OPTIONAL_ENTRY_POINTS(X)                                                \
+  X(cuLaunchKernelEx, Result(const LaunchConfiguration*, FunctionHandle, void**, void**)) \
   X(cuFuncGetParamInfo, Result(FunctionHandle, std::size_t, std::size_t*, std::size_t*))
 
 struct Api {

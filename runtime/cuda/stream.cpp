@@ -72,13 +72,23 @@ void CudaStream::launch(const runtime::Kernel& kernel, const runtime::LaunchShap
   ensure(shape.parameter_offsets.size() <= parameters.size(), "a launch has too many parameters");
   std::ranges::transform(shape.parameter_offsets, parameters.begin(),
                          [&](int offset) { return const_cast<std::byte*>(&arguments[offset]); });
-  // A kernel that runs in clusters declares their size itself, with __cluster_dims__.
-  driver_.check(driver_.cuLaunchKernel(loaded.function(), shape.blocks[0], shape.blocks[1],
-                                       shape.blocks[2], shape.threads[0], shape.threads[1],
-                                       shape.threads[2], shape.dynamic_shared_bytes, handle_,
-                                       one_by_one ? parameters.data() : nullptr,
-                                       bytes > 0 ? extra.data() : nullptr),
-                "launch a kernel");
+  void** const each = one_by_one ? parameters.data() : nullptr;
+  void** const together = bytes > 0 ? extra.data() : nullptr;
+  // A kernel that runs in clusters declares their size itself, with __cluster_dims__. A driver too
+  // old to describe parameters may also be too old to capture an early start in a graph.
+  Result result = Result::success;
+  if (shape.starts_early && driver_.cuFuncGetParamInfo != nullptr &&
+      driver_.cuLaunchKernelEx != nullptr) {
+    LaunchAttribute early = {LaunchAttributeName::may_start_early, {1}};
+    const LaunchConfiguration configuration = {
+        shape.blocks, shape.threads, shape.dynamic_shared_bytes, handle_, &early, 1};
+    result = driver_.cuLaunchKernelEx(&configuration, loaded.function(), each, together);
+  } else {
+    result = driver_.cuLaunchKernel(
+        loaded.function(), shape.blocks[0], shape.blocks[1], shape.blocks[2], shape.threads[0],
+        shape.threads[1], shape.threads[2], shape.dynamic_shared_bytes, handle_, each, together);
+  }
+  driver_.check(result, "launch a kernel");
   track_.note_work(gpu_.timeline.now());
 }
 

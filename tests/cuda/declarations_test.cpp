@@ -60,6 +60,12 @@ TEST_CASE("the driver is declared as in cuda.h") {
   KILN_SAME(MapSwizzle::bytes_128, CU_TENSOR_MAP_SWIZZLE_128B);
   KILN_SAME(MapPromotion::bytes_256, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
   KILN_SAME(MapFill::zeros, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  KILN_SAME(LaunchAttributeName::may_start_early,
+            CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+  KILN_SAME(sizeof(LaunchAttribute), sizeof(CUlaunchAttribute));
+  KILN_SAME(offsetof(LaunchAttribute, value), offsetof(CUlaunchAttribute, value));
+  KILN_SAME(offsetof(LaunchConfiguration, stream), offsetof(CUlaunchConfig, hStream));
+  KILN_SAME(offsetof(LaunchConfiguration, attribute_count), offsetof(CUlaunchConfig, numAttrs));
   KILN_SAME(Result::success, CUDA_SUCCESS);
   KILN_SAME(Result::out_of_memory, CUDA_ERROR_OUT_OF_MEMORY);
   KILN_SAME(Result::no_binary_for_gpu, CUDA_ERROR_NO_BINARY_FOR_GPU);

@@ -112,8 +112,8 @@ KILN_INLINE void produce(Ring ring, const Problem& problem, const TensorMap& lef
     for (u32 step = 0; step < problem.steps; ++step) {
       const u32 depth = (split * problem.steps + step) * kStepDepth;
       barrier_wait(ring.emptied(), ring.parity ^ 1);
-      barrier_expect(ring.filled(), kStageBytes);
-      load_tile<kTileRows, kClusterColumns, kLeftAlongDepth, kLeftBatches>(
+      barrier_expect(ring.filled(), kStageBytes - (kTileRows - kRowsLoaded) * kStepBytes);
+      load_tile<kRowsLoaded, kClusterColumns, kLeftAlongDepth, kLeftBatches>(
           ring.tiles(), ring.filled(), left, tile.row, depth, outer, inner);
       load_tile<kTileColumns, kClusterRows, kRightAlongDepth, kRightBatches>(
           ring.tiles() + kLeftBytes, ring.filled(), right, tile.column, depth, outer, inner);
@@ -314,6 +314,7 @@ KILN_INLINE void hopper_matmul(const TensorMap& left, const TensorMap& right, co
   if constexpr (kCluster > 1) {
     meet_cluster();
   }
+  await_predecessor();
   if (warp >= kConsumerWarps) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
     if (threadIdx.x == kConsumerWarps * kWave) {

@@ -1,9 +1,10 @@
 // A matmul with few rows, whose time is that of reading the right operand once. That goes straight
 // from memory to the matrix units, through a hook that may unpack it. A block has a few columns,
 // and its waves share out the depth, in runs of kPieces times 16 bytes a lane.
-constexpr int kTileRows = kUnitsDown * 16;
-constexpr int kTileColumns = kUnitsAcross * 16;
-constexpr int kColumnsEach = kTileColumns / kProducts;
+//
+// The units compute the transpose. On NVIDIA that spares half the instructions for 8 rows or fewer.
+constexpr int kUnitsDown = (kTileRows + 15) / 16;
+constexpr int kUnitsAcross = kProducts * kTileColumns / 16;
 
 using Run = Words[kPieces];
 
@@ -25,13 +26,13 @@ KILN_INLINE void streamed_matmul(u32 rounds, const Left& left, const Right& righ
 #pragma unroll kRoundsUnrolled
   for (u32 round = 0; round < rounds; ++round) {
     const u32 run = (round * kWaves + wave) * Unit::kGroups + Unit::group(lane);
-    Run columns[kUnitsAcross][Unit::kColumnsHeld];
+    Run columns[kUnitsAcross][Unit::kRowsHeld];
 #pragma unroll
-    for (int i = 0; i < kUnitsAcross * Unit::kColumnsHeld; ++i) {
-      const int across = i / Unit::kColumnsHeld;
-      const int held = i % Unit::kColumnsHeld;
-      const u32 line = across * 16 % kColumnsEach + Unit::column(lane, held);
-      if (across * 16 < kColumnsEach) {
+    for (int i = 0; i < kUnitsAcross * Unit::kRowsHeld; ++i) {
+      const int across = i / Unit::kRowsHeld;
+      const int held = i % Unit::kRowsHeld;
+      const u32 line = across * 16 % kTileColumns + Unit::row(lane, held);
+      if (across * 16 < kTileColumns) {
         right(line, run, columns[across][held]);
       } else {
         twin(line, run, columns[across][held]);
@@ -39,40 +40,42 @@ KILN_INLINE void streamed_matmul(u32 rounds, const Left& left, const Right& righ
     }
 #pragma unroll
     for (int down = 0; down < kUnitsDown; ++down) {
-      Run rows[Unit::kRowsHeld];
+      Run rows[Unit::kColumnsHeld];
 #pragma unroll
-      for (int held = 0; held < Unit::kRowsHeld; ++held) {
-        left(down * 16 + Unit::row(lane, held), run, rows[held]);
+      for (int held = 0; held < Unit::kColumnsHeld; ++held) {
+        left(down * 16 + Unit::column(lane, held), run, rows[held]);
       }
 #pragma unroll
       for (int i = 0; i < kUnitsAcross * kPieces; ++i) {
-        Words row_pieces[Unit::kRowsHeld];
-        Words column_pieces[Unit::kColumnsHeld];
-        piece_of(row_pieces, rows, i % kPieces);
+        Words column_pieces[Unit::kRowsHeld];
+        Words row_pieces[Unit::kColumnsHeld];
         piece_of(column_pieces, columns[i / kPieces], i % kPieces);
-        Unit::multiply(sums[down][i / kPieces], row_pieces, column_pieces);
+        piece_of(row_pieces, rows, i % kPieces);
+        Unit::multiply(sums[down][i / kPieces], column_pieces, row_pieces);
       }
     }
   }
 
-  __shared__ Sum shares[kWaves][kTileRows][kTileColumns + 1];
+  __shared__ Sum shares[kWaves][kTileRows][kProducts * kTileColumns + 4];
 #pragma unroll
   for (int i = 0; i < kUnitsDown * kUnitsAcross * Unit::kSums; ++i) {
     const int down = i / Unit::kSums / kUnitsAcross;
     const int across = i / Unit::kSums % kUnitsAcross;
     const int sum = i % Unit::kSums;
-    shares[wave][down * 16 + Unit::sum_row(lane, sum)][across * 16 + Unit::sum_column(lane, sum)] =
-        sums[down][across][sum];
+    const u32 row = down * 16 + Unit::sum_column(lane, sum);
+    if (row < kTileRows) {
+      shares[wave][row][across * 16 + Unit::sum_row(lane, sum)] = sums[down][across][sum];
+    }
   }
   __syncthreads();
 #pragma unroll 1
-  for (u32 number = threadIdx.x; number < kTileRows * kColumnsEach; number += kWaves * kWave) {
-    const u32 row = number / kColumnsEach;
-    const u32 column = number % kColumnsEach;
+  for (u32 number = threadIdx.x; number < kTileRows * kTileColumns; number += kWaves * kWave) {
+    const u32 row = number / kTileColumns;
+    const u32 column = number % kTileColumns;
     Sum totals[kProducts] = {};
 #pragma unroll
     for (int i = 0; i < kWaves * kProducts; ++i) {
-      totals[i % kProducts] += shares[i / kProducts][row][i % kProducts * kColumnsEach + column];
+      totals[i % kProducts] += shares[i / kProducts][row][i % kProducts * kTileColumns + column];
     }
     epilogue(row, column, totals);
   }

@@ -1,5 +1,8 @@
-// What the units share. See unit_arithmetic.cuh for what a unit is.
-enum class Format { f16, bf16, tf32, f32, f64, i8, i32, i64 };
+// A unit is how a wave multiplies 16 rows by 16 columns with matrix instructions. Each lane holds
+// 16 bytes of depth from kRowsHeld rows and kColumnsHeld columns, and kSums of the sums. Lanes of
+// different groups hold different depths. The order of the terms is free, so which depths those are
+// is the caller's choice, as long as it is the same on both sides.
+enum class Format { f16, bf16, tf32, f32, f64, i8 };
 constexpr Format kFormat = Format::KILN_FORMAT;
 
 KILN_INLINE u32 word_of(const Words& words, int number) {
@@ -14,8 +17,6 @@ KILN_INLINE Sum element_of(const Words& words, int number) {
   const u32 bits = word_of(words, number * kInputBytes / 4) >> number * kInputBytes % 4 * 8;
   if constexpr (kFormat == Format::f64) {
     return as_f64(long_word_of(words, number));
-  } else if constexpr (kFormat == Format::i64) {
-    return long_word_of(words, number);
   } else if constexpr (kFormat == Format::f16) {
     // With the exponent's bias made up for, this is right for all but infinities and NaNs.
     const u32 shifted = (bits & 0x8000) << 16 | (bits & 0x7FFF) << 13;
@@ -27,7 +28,7 @@ KILN_INLINE Sum element_of(const Words& words, int number) {
   } else if constexpr (kFormat == Format::f32) {
     return as_f32(bits);
   } else {
-    return kFormat == Format::i8 ? (i8)bits : (i32)bits;
+    return (i8)bits;
   }
 }
 

@@ -1,0 +1,179 @@
+// A tile by plain multiply-adds. A stage holds, for each depth, all of the tile's rows and then all
+// its columns, so that a lane reads runs of each and adds their outer product. The operands are
+// copied an element at a time, and may have any strides.
+constexpr int kPitch = kStageBytes / kStepBytes;  // Padded, to spread a line over the banks.
+constexpr int kLanesAcross = kWave / 4;
+constexpr int kRunRows = 4;
+constexpr int kLaneColumns = kPatchWidth / kLanesAcross;
+constexpr int kRunColumns = kLaneColumns < 4 ? kLaneColumns : 4;
+
+// One thread's elements of one operand. Neighbouring threads are neighbours in memory.
+template <int kLines, bool kAlongDepth>
+struct Elements {
+  static constexpr int kLinesAtOnce = kAlongDepth ? kThreads / 8 : kLines < 32 ? kLines : 32;
+  static constexpr int kDepthsAtOnce = kThreads / kLinesAtOnce;
+  static constexpr int kLineCopies = kLines / kLinesAtOnce;
+  static constexpr int kCopies = kLineCopies * kStepDepth / kDepthsAtOnce;
+
+  const u32 line = kAlongDepth ? threadIdx.x / kDepthsAtOnce : threadIdx.x % kLinesAtOnce;
+  const u32 depth = kAlongDepth ? threadIdx.x % kDepthsAtOnce : threadIdx.x / kLinesAtOnce;
+  const i64 depth_stride;
+  const Sum* sources[kLineCopies];
+  Sum held[kCopies];
+
+  // Lines past the end repeat the last, and their sums are never used.
+  __device__ explicit Elements(const Lines<Sum>& lines) : depth_stride(lines.depth_stride) {
+#pragma unroll
+    for (int copy = 0; copy < kLineCopies; ++copy) {
+      const i32 own = line + copy * kLinesAtOnce;
+      sources[copy] = lines.buffer + lines.start + depth * depth_stride +
+                      (kHasWholeTiles || own < lines.count ? own : lines.count - 1) * lines.stride;
+    }
+  }
+
+  // Product 0 is the left operand. A wave's columns of both products are side by side.
+  __device__ Sum* place(char* stage, int product, int copy) const {
+    const u32 own = line + copy % kLineCopies * kLinesAtOnce;
+    const u32 across = product == 0 ? own
+                                    : kTileRows + own / kPatchColumns * kPatchWidth +
+                                          (product - 1) * kPatchColumns + own % kPatchColumns;
+    return (Sum*)stage + (depth + copy / kLineCopies * kDepthsAtOnce) * kPitch + across;
+  }
+
+  // Elements past the depth become zeros.
+  template <bool kIsWhole>
+  __device__ void start(char* stage, int product, i32 depth_left) {
+#pragma unroll
+    for (int copy = 0; copy < kCopies; ++copy) {
+      const int ahead = copy / kLineCopies * kDepthsAtOnce;
+      const bool exists = kIsWhole || (i32)depth + ahead < depth_left;
+      const Sum* source = sources[copy % kLineCopies] + ahead * depth_stride;
+#ifdef KILN_COPIES_AHEAD
+      start_copy<sizeof(Sum)>((char*)place(stage, product, copy), source, exists ? sizeof(Sum) : 0);
+#else
+      held[copy] = exists ? *(const Sum*)address_of<sizeof(Sum)>(source, 0) : 0;
+#endif
+    }
+#pragma unroll
+    for (const Sum*& source : sources) {
+      source += kStepDepth * depth_stride;
+    }
+  }
+
+  __device__ void finish(char* stage, int product) const {
+#ifndef KILN_COPIES_AHEAD
+#pragma unroll
+    for (int copy = 0; copy < kCopies; ++copy) {
+      *place(stage, product, copy) = held[copy];
+    }
+#endif
+  }
+};
+
+template <class Input>
+struct Copier {
+  Elements<kTileRows, kLeftAlongDepth> left;
+  Elements<kTileColumns, kRightAlongDepth> right;
+  Elements<kTileColumns, kRightAlongDepth> twin;
+  i32 depth_left;
+
+  __device__ Copier(const Lines<Sum>& left, const Lines<Sum>& right, const Lines<Sum>& twin,
+                    i32 depth)
+      : left(left), right(right), twin(twin), depth_left(depth) {}
+
+  template <bool kIsWhole>
+  __device__ void start_all(char* stage) {
+    left.template start<kIsWhole>(stage, 0, depth_left);
+    right.template start<kIsWhole>(stage, 1, depth_left);
+    if constexpr (kProducts == 2) {
+      twin.template start<kIsWhole>(stage, 2, depth_left);
+    }
+  }
+
+  __device__ void start(char* stage) {
+    if (depth_left >= kStepDepth) {
+      start_all<true>(stage);
+    } else {
+      start_all<false>(stage);
+    }
+    depth_left -= kStepDepth;
+  }
+
+  __device__ void finish(char* stage) const {
+    left.finish(stage, 0);
+    right.finish(stage, 1);
+    if constexpr (kProducts == 2) {
+      twin.finish(stage, 2);
+    }
+  }
+};
+
+using WaveSums = Sum[kUnitsDown * kRunRows][kLaneColumns];
+
+// Lanes that differ in bit 0 have the same columns and those that differ in bit 1 the same rows,
+// which halves the cycles of NVIDIA's wide shared loads.
+KILN_INLINE u32 row_of(u32 lane, int number) {
+  const u32 place = lane % 2 + lane / (kWave / 2) * 2;
+  return number / kRunRows * kPatchRows + place * kRunRows + number % kRunRows;
+}
+
+KILN_INLINE u32 column_of(u32 lane, int number) {
+  const u32 place = lane / 2 % kLanesAcross;
+  return (number / kRunColumns * kLanesAcross + place) * kRunColumns + number % kRunColumns;
+}
+
+template <int kCount>
+struct alignas(kCount * sizeof(Sum) < 16 ? kCount * sizeof(Sum) : 16) SumRun {
+  Sum values[kCount];
+};
+
+KILN_INLINE f32 add_product(f32 sum, f32 a, f32 b) {
+  return fmaf(a, b, sum);
+}
+KILN_INLINE f64 add_product(f64 sum, f64 a, f64 b) {
+  return fma(a, b, sum);
+}
+KILN_INLINE i32 add_product(i32 sum, i32 a, i32 b) {
+  return (u32)sum + (u32)a * (u32)b;
+}
+KILN_INLINE i64 add_product(i64 sum, i64 a, i64 b) {
+  return (u64)sum + (u64)a * (u64)b;
+}
+
+KILN_INLINE void multiply_stage(WaveSums& sums, const char* stage, u32 lane, u32 first_row,
+                                u32 first_column) {
+#pragma unroll
+  for (int depth = 0; depth < kStepDepth; ++depth) {
+    const Sum* left = (const Sum*)stage + depth * kPitch + first_row;
+    const Sum* right = (const Sum*)stage + depth * kPitch + kTileRows + first_column * kProducts;
+    SumRun<kRunRows> rows[kUnitsDown];
+    SumRun<kRunColumns> columns[kLaneColumns / kRunColumns];
+#pragma unroll
+    for (int run = 0; run < kUnitsDown; ++run) {
+      rows[run] = *(const SumRun<kRunRows>*)(left + row_of(lane, run * kRunRows));
+    }
+#pragma unroll
+    for (int run = 0; run < kLaneColumns / kRunColumns; ++run) {
+      columns[run] = *(const SumRun<kRunColumns>*)(right + column_of(lane, run * kRunColumns));
+    }
+    // To and fro, so that each instruction shares an operand with the last.
+#pragma unroll
+    for (int i = 0; i < kUnitsDown * kRunRows * kLaneColumns; ++i) {
+      const int row = i / kLaneColumns;
+      const int column = row % 2 == 0 ? i % kLaneColumns : kLaneColumns - 1 - i % kLaneColumns;
+      sums[row][column] =
+          add_product(sums[row][column], rows[row / kRunRows].values[row % kRunRows],
+                      columns[column / kRunColumns].values[column % kRunColumns]);
+    }
+  }
+}
+
+// An element at a time: wide stores would fix the sums' registers, and so their banks.
+KILN_INLINE void fill_patch(char* patch, const WaveSums& sums, int down, u32 lane) {
+#pragma unroll
+  for (int i = 0; i < kRunRows * kLaneColumns; ++i) {
+    const int row = i / kLaneColumns;
+    *(volatile Sum*)in_patch(patch, row_of(lane, row), column_of(lane, i % kLaneColumns)) =
+        sums[down * kRunRows + row][i % kLaneColumns];
+  }
+}
