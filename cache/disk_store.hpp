@@ -19,6 +19,8 @@ class DiskStore {
   /// In `KILN_CACHE_DIR`, else `$XDG_CACHE_HOME/kiln`, else `$HOME/.cache/kiln`.
   static DiskStore from_environment();
 
+  const std::optional<std::string>& folder() const { return folder_; }
+
   /// Whether there is a file for `key`. It may still turn out to be damaged.
   bool contains(const Key& key) const;
 

@@ -14,6 +14,8 @@ struct JitAccess {
 
   static Scalar number(const Argument& argument) { return {argument.dtype_, argument.bits_}; }
 
+  static FunctionState& state(const Function& function) { return *function.state_; }
+
   static Function wrap(std::shared_ptr<FunctionState> state) { return Function(std::move(state)); }
 };
 

@@ -10,6 +10,7 @@
 #include "base/limits.hpp"
 #include "kiln/jit.hpp"
 #include "kiln/kiln.h"
+#include "kiln/tune.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the C API's names.
 struct kiln_stream {
@@ -229,6 +230,30 @@ kiln_status kiln_function_run(const kiln_function* function, kiln_stream* stream
     const CallLists call(arguments, argument_count, results, result_count);
     required(function, "function")
         ->value.run(required(stream, "stream")->value, call.arguments(), call.results());
+  });
+}
+
+kiln_status kiln_function_prepare(const kiln_function* function, const kiln_argument* arguments,
+                                  size_t argument_count) {
+  return guarded([&] {
+    const CallLists call(arguments, argument_count);
+    required(function, "function")->value.prepare(call.arguments());
+  });
+}
+
+kiln_status kiln_function_tune(const kiln_function* function, const kiln_argument* arguments,
+                               size_t argument_count, int32_t candidates, kiln_progress progress,
+                               void* context) {
+  return guarded([&] {
+    TuneOptions options;
+    if (candidates != 0) {
+      options.candidates = candidates;
+    }
+    if (progress != nullptr) {
+      options.progress = [&](const std::string& line) { progress(line.c_str(), context); };
+    }
+    const CallLists call(arguments, argument_count);
+    tune(required(function, "function")->value, call.arguments(), options);
   });
 }
 

@@ -56,4 +56,8 @@ std::string Function::explain(ListView<Argument> arguments) const {
   return state_->explain(arguments);
 }
 
+Tuning tune(const Function& function, ListView<Argument> arguments, const TuneOptions& options) {
+  return detail::JitAccess::state(function).tune(arguments, options);
+}
+
 }  // namespace kiln

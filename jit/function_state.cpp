@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "jit/kernel_cache.hpp"
 #include "jit/statistics.hpp"
+#include "jit/tuning/tuner.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -115,7 +116,20 @@ std::vector<TensorType> FunctionState::result_types(std::span<const Argument> ar
 
 std::string FunctionState::explain(std::span<const Argument> arguments) {
   const Outlook outlook = look_ahead(nullptr, arguments);
-  return lower(outlook, arguments, declared_placements(outlook, arguments), true).explanation;
+  VariantRequest request = request_for(outlook, arguments, declared_placements(outlook, arguments));
+  request.options.explain = true;
+  return request.lower_tuned().explanation;
+}
+
+Tuning FunctionState::tune(std::span<const Argument> arguments, const TuneOptions& options) {
+  const Outlook outlook = look_ahead(nullptr, arguments);
+  Tuner tuner(request_for(outlook, arguments, declared_placements(outlook, arguments)), options);
+  Tuning tuning = tuner.run(outlook.program->complete(arguments), outlook.types);
+  if (!tuning.problems.empty()) {
+    const std::scoped_lock lock(making_);
+    variants_.clear();
+  }
+  return tuning;
 }
 
 FunctionState::Outlook FunctionState::look_ahead(const Stream* stream,
@@ -169,16 +183,18 @@ FunctionState::Placements FunctionState::declared_placements(
   return placements;
 }
 
-codegen::Program FunctionState::lower(const Outlook& outlook, std::span<const Argument> arguments,
-                                      const Placements& placements, bool explain) const {
+VariantRequest FunctionState::request_for(const Outlook& outlook,
+                                          std::span<const Argument> arguments,
+                                          const Placements& placements) const {
   const Arguments all = outlook.program->complete(arguments);
   codegen::Call call = {.results = placements};
   for (std::size_t i = 0; i < all.size(); ++i) {
     call.arguments.push_back(classify(all.tensor(i)));
   }
-  return codegen::lower(
-      outlook.program->graph, call, runtime::Access::of(outlook.device).target(),
-      {.fast_math = options_.fast_math, .fuse = options_.fuse, .explain = explain});
+  return {.graph = outlook.program->graph,
+          .call = std::move(call),
+          .device = runtime::Access::of(outlook.device),
+          .options = {.fast_math = options_.fast_math, .fuse = options_.fuse}};
 }
 
 std::shared_ptr<const Variant> FunctionState::variant_for(const Outlook& outlook,
@@ -194,7 +210,7 @@ std::shared_ptr<const Variant> FunctionState::variant_for(const Outlook& outlook
   if (variant != nullptr) {
     return variant;
   }
-  codegen::Program lowered = lower(outlook, arguments, placements, false);
+  codegen::Program lowered = request_for(outlook, arguments, placements).lower_tuned();
   variant = std::make_shared<Variant>(outlook.program, std::move(lowered.plan),
                                       load_kernels(device, lowered.kernels, options_.fast_math),
                                       device, source_->specialises_on_numbers());

@@ -12,6 +12,8 @@
 #include "jit/executable.hpp"
 #include "jit/program_source.hpp"
 #include "jit/recent.hpp"
+#include "jit/tuning/variant_request.hpp"
+#include "kiln/tune.hpp"
 
 namespace kiln::detail {
 
@@ -46,6 +48,9 @@ class FunctionState {
   std::vector<TensorType> result_types(std::span<const Argument> arguments);
   std::string explain(std::span<const Argument> arguments);
 
+  /// Then forgets its variants, so that they are made again with the winners.
+  Tuning tune(std::span<const Argument> arguments, const TuneOptions& options);
+
  private:
   /// All that is known of a call before its results exist.
   struct Outlook {
@@ -61,8 +66,8 @@ class FunctionState {
   Device choose_device(const Stream* stream, const Program& program,
                        std::span<const Argument> arguments) const;
   Placements declared_placements(const Outlook& outlook, std::span<const Argument> arguments) const;
-  codegen::Program lower(const Outlook& outlook, std::span<const Argument> arguments,
-                         const Placements& placements, bool explain) const;
+  VariantRequest request_for(const Outlook& outlook, std::span<const Argument> arguments,
+                             const Placements& placements) const;
   std::shared_ptr<const Variant> variant_for(const Outlook& outlook,
                                              std::span<const Argument> arguments,
                                              const Placements& placements);

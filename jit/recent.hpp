@@ -39,6 +39,12 @@ class Recent {
     items_.insert(items_.begin(), std::move(item));
   }
 
+  void clear() {
+    std::vector<Pointer> dropped;  // Likewise.
+    const std::scoped_lock lock(mutex_);
+    dropped.swap(items_);
+  }
+
  private:
   std::size_t capacity_;
   std::mutex mutex_;

@@ -13,6 +13,8 @@ from kilnbench.dtypes import BY_NUMBER, DTYPES
 MAX_RANK = 16
 MAX_RESULTS = 16
 
+_Progress = ctypes.CFUNCTYPE(None, c_char_p, c_void_p)
+
 
 class KilnError(RuntimeError):
     """A call of the C API failed."""
@@ -104,6 +106,20 @@ class Function:
         handles = (c_void_p * len(results))(*map(self._borrow, results))
         call = (self._handle, self._kiln.stream, *arguments, handles, c_size_t(len(results)))
         return lambda: self._kiln.call("function_run", *call)
+
+    def prepare(self, inputs: Sequence[torch.Tensor]) -> None:
+        self._kiln.call("function_prepare", self._handle, *self._arguments(inputs))
+
+    def tune(self, inputs: Sequence[torch.Tensor], candidates: int) -> list[str]:
+        """Returns the lines of its progress, which include each candidate's time."""
+        lines: list[str] = []
+        progress = _Progress(lambda line, _: lines.append(line.decode(errors="replace")))
+        arguments = (*self._arguments(inputs), c_int32(candidates), progress, None)
+        try:
+            self._kiln.call("function_tune", self._handle, *arguments)
+        except KilnError as error:
+            raise KilnError("\n".join([str(error), *lines[-3:]])) from None
+        return lines
 
     def explain(self, inputs: Sequence[torch.Tensor]) -> str:
         text = c_char_p()

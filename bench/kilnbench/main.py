@@ -35,6 +35,8 @@ def _parser() -> argparse.ArgumentParser:
     mode("--neighbours", action="store_true", help="other sizes, dtypes and views against a copy")
     mode("--shapes", action="store_true", help="matmuls of random sizes against cuBLAS")
     add("--eager", action="store_true", help="leave torch.compile out, which saves minutes")
+    add("--tune", action="store_true", help="tune each matmul, and time it untuned as well")
+    add("--candidates", type=_positive, default=16, metavar="N", help="for --tune (default: 16)")
     add("--list", action="store_true", help="only list the cases")
     add("--library", type=Path, default=BUILD / "lib" / "libkiln.so", metavar="FILE")
     add("--device", default="cuda:0", help="cuda:N (default: cuda:0), or cpu for smaller cases")
@@ -62,6 +64,8 @@ def _choose_trials(parser: argparse.ArgumentParser, options: argparse.Namespace)
         if not any(matches(trial, pattern) for trial in known):
             parser.error(f"no case is called '{pattern}'; --list shows them")
     chosen = [trial for trial in known if any(matches(trial, pattern) for pattern in patterns)]
+    if options.tune:
+        chosen = [trial.tuned(options.candidates) for trial in chosen]
     if options.eager:
         chosen = [trial.without_compilers() for trial in chosen]
     if options.device == "cpu":
@@ -96,7 +100,12 @@ def main() -> int:
     is_sweep = options.named or options.neighbours or options.shapes
     rounds, pause = SWEEP_PACE if is_sweep else YARDSTICK_PACE
     settings = Settings(
-        options.library, options.device, options.rounds or rounds, pause, options.timeout
+        options.library,
+        options.device,
+        options.rounds or rounds,
+        pause,
+        options.timeout,
+        compiles_ahead=options.shapes,
     )
     try:
         results = run(chosen, settings, options.json)

@@ -1,15 +1,18 @@
 """Runs one trial: checks Kiln's results, then races it against its rivals."""
 
 import math
+import os
+import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from kilnbench.binding import Function
+from kilnbench.binding import Function, KilnError
 from kilnbench.cases import Case, Peer
 from kilnbench.checking import WrongResultError, as_bytes, as_list, check, poison
 from kilnbench.dtypes import DTYPES
@@ -31,6 +34,7 @@ class Outcome:
     launches: dict[str, int] = field(default_factory=dict)
     compile_ms: dict[str, float] = field(default_factory=dict)  # Unless the cache had it all.
     plans: dict[str, str] = field(default_factory=dict)
+    tuning: list[str] = field(default_factory=list)  # What the tuner said.
     errors: dict[str, str] = field(default_factory=dict)  # By contender.
     wrong_us: dict[str, float] = field(default_factory=dict)  # Of those whose results were wrong.
 
@@ -101,6 +105,8 @@ class _Race:
     def enter_kiln(self, name: str, text: str) -> None:
         machine, inputs = self._machine, self._sets[0]
         function = Function(machine.kiln, text, self._owner)
+        if name == "kiln" and self._trial.candidates:
+            self._outcome.tuning = function.tune(inputs, self._trial.candidates)
         results = [function.empty_results(each) for each in self._sets]
         self._kept.append(results)
         calls = [function.bind(*pair) for pair in zip(self._sets, results, strict=True)]
@@ -148,8 +154,23 @@ class _Race:
         return [result.clone() for result in results]
 
 
+def compile_ahead(trials: Sequence[Trial], machine: Machine) -> None:
+    """Fills the kernel cache on every core. A failure is left for its own trial to report."""
+
+    def prepare(trial: Trial) -> None:
+        program = trial.case.program
+        inputs = [random_input(p, trial.view, machine.device) for p in program.parameters]
+        with ExitStack() as owner, suppress(KilnError):
+            Function(machine.kiln, program.text(), owner).prepare(inputs)
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(prepare, trials))
+
+
 def measure(trial: Trial, machine: Machine, rounds: int, pause: float) -> Outcome:
     with ExitStack() as owner:
+        # What was tuned before must not count as untuned, and the user's results are left alone.
+        os.environ["KILN_TUNING_DIR"] = owner.enter_context(tempfile.TemporaryDirectory())
         contest = _Race(trial, machine, owner)
         for name, named_axis in trial.forms.items():
             contest.enter_kiln(name, trial.case.program.text(named_axis))

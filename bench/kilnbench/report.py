@@ -9,12 +9,13 @@ from pathlib import Path
 import torch
 
 from kilnbench.measuring import Outcome
-from kilnbench.trials import Trial
+from kilnbench.trials import UNTUNED, Trial
 
 JSON_VERSION = 1
 COLUMNS = (
     "case",
     "kiln_us",
+    "untuned_us",
     "TB/s",
     "kernels",
     "compile_ms",
@@ -33,8 +34,8 @@ def write_json(file: Path, card: str, results: Results) -> None:
     """Replaces the file whole, so that a run that is cut short leaves a valid one."""
     cases = {trial.name: asdict(outcome) for trial, outcome in results}
     for case in cases.values():
-        if "kiln" in case["us"]:  # Kiln has no tuner, so its default is its untuned time.
-            case["us"]["kiln_untuned"] = case["us"]["kiln"]
+        if "kiln" in case["us"] and UNTUNED not in case["plans"]:  # It was not tuned.
+            case["us"][UNTUNED] = case["us"]["kiln"]
     report = {"version": JSON_VERSION, "card": card, "torch": torch.__version__, "cases": cases}
     partial = file.with_name(f"{file.name}.partial")
     partial.write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")
@@ -47,7 +48,9 @@ def _subjects(trial: Trial) -> list[str]:
 
 
 def _best_rival(trial: Trial, outcome: Outcome) -> tuple[str, float] | None:
-    rivals = {name: us for name, us in outcome.us.items() if name not in _subjects(trial)}
+    rivals = {
+        name: us for name, us in outcome.us.items() if name not in (UNTUNED, *_subjects(trial))
+    }
     if rivals:
         return min(rivals.items(), key=lambda rival: rival[1])
     if trial.goal and trial.rivals == "none":
@@ -63,10 +66,12 @@ def _rows(trial: Trial, outcome: Outcome) -> Iterator[dict[str, str]]:
             yield row | {"kiln_us": "WRONG" if subject in outcome.wrong_us else "FAILED"}
             continue
         row["kiln_us"] = f"{us:.1f}"
+        if UNTUNED in trial.forms:
+            row["untuned_us"] = f"{outcome.us[UNTUNED]:.1f}" if UNTUNED in outcome.us else "WRONG"
         row["TB/s"] = f"{outcome.bytes / us / 1e6:.3f}"
         row["kernels"] = str(outcome.launches[subject])
-        if subject in outcome.compile_ms:
-            row["compile_ms"] = f"{outcome.compile_ms[subject]:.0f}"
+        if compile_ms := outcome.compile_ms.get(subject) or outcome.compile_ms.get(UNTUNED):
+            row["compile_ms"] = f"{compile_ms:.0f}"
         if rival := _best_rival(trial, outcome):
             ratio = rival[1] / us
             row |= {"against": rival[0], "its_us": f"{rival[1]:.1f}", "ratio": f"{ratio:.3f}"}

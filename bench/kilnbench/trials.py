@@ -10,6 +10,8 @@ from kilnbench.products import PRODUCT_CASES, random_products
 # How inputs lie in memory: as allocated, one element on from that, or as `wider[..., 1:]`.
 View = Literal["dense", "offset", "sliced"]
 
+UNTUNED = "kiln_untuned"
+
 WIDTHS = (8, 17, 32, 64, 100, 128, 200, 255, 300, 768, 769, 1000, 2049, 3000, 4096, 4097, 8192)
 ROW_CASE_ELEMENTS = 1 << 26
 SMALLEST_ODD_SIZE = 256  # Smaller sizes, such as a head's, are part of what a case means.
@@ -30,6 +32,7 @@ class Trial:
     view: View = "dense"
     goal: Goal | None = None
     must_reach: float | None = None
+    candidates: int = 0  # If any, the form "kiln" is tuned among that many.
 
     def shrunk(self, factor: int) -> "Trial":
         """With the leading size divided, or all of a product's. The goal no longer applies."""
@@ -43,6 +46,12 @@ class Trial:
 
         small = replace(self.case, program=program.with_sizes(divided))
         return replace(self, case=small, goal=None, must_reach=None)
+
+    def tuned(self, candidates: int) -> "Trial":
+        """The untuned form goes first, while nothing is stored. Only products have a choice."""
+        if not self.case.is_product:
+            return self
+        return replace(self, forms={UNTUNED: None, "kiln": None}, candidates=candidates)
 
     def without_compilers(self) -> "Trial":
         """Against PyTorch's libraries alone, which need no time to compile."""

@@ -4,7 +4,7 @@ import gc
 import multiprocessing
 import traceback
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from kilnbench.machines import open_machine
-from kilnbench.measuring import Outcome, measure
+from kilnbench.measuring import Outcome, compile_ahead, measure
 from kilnbench.trials import Trial
 
 
@@ -23,6 +23,7 @@ class Settings:
     rounds: int
     pause: float  # In seconds, as is the timeout.
     timeout: float
+    compiles_ahead: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,13 @@ class NoMachineError(Exception):
     """The device or the library could not be opened."""
 
 
-def _work(trials: Iterable[Trial], settings: Settings, parent: Connection) -> None:
+def _work(trials: Sequence[Trial], settings: Settings, parent: Connection) -> None:
     try:
         machine = open_machine(settings.library, settings.device)
         parent.send(machine.card)
         gc.freeze()  # Or each collection walks all of PyTorch's objects.
+        if settings.compiles_ahead:
+            compile_ahead(trials, machine)
         for trial in trials:
             parent.send(measure(trial, machine, settings.rounds, settings.pause))
             gc.collect()

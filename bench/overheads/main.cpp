@@ -14,7 +14,7 @@ namespace {
 using namespace kiln;
 
 constexpr std::string_view kUsage =
-    "usage: kiln_overheads [first-call] [launch] [large-graphs] [large-compiles]\n"
+    "usage: kiln_overheads [first-call] [launch] [large-graphs] [large-compiles] [matmul]\n"
     "Times Kiln's costs on the host; by default, all of them. KILN_DEVICE chooses the device.\n";
 
 struct Section {
@@ -22,12 +22,13 @@ struct Section {
   void (*run)(const Device& device);
 };
 
-constexpr std::array<Section, 5> kSections = {{
+constexpr std::array<Section, 6> kSections = {{
     {"first-call", bench::first_calls_compiling},
     {"first-call", bench::first_calls_from_disk},
     {"launch", bench::warm_launches},
     {"large-graphs", bench::large_graphs},
     {"large-compiles", bench::large_compiles},
+    {"matmul", bench::matmul_compiles},
 }};
 
 // A process of its own, so that nothing is cached in memory. The parent opens no device.

@@ -21,6 +21,9 @@ void warm_launches(const Device& device);
 void large_graphs(const Device& device);
 void large_compiles(const Device& device);
 
+/// For Hopper, whatever the device is.
+void matmul_compiles(const Device& device);
+
 template <class Work>
 double seconds_of(const Work& work) {
   const auto start = std::chrono::steady_clock::now();

@@ -25,7 +25,8 @@ Candidate reduction(const Problem& problem) {
   const double instructions = body.steps[body.products[0].sum].cost;
   const double each =
       std::max(bytes / kBytesPerMicrosecond, instructions / 2 / kInstructionsPerMicrosecond);
-  return {"a reduction", kLaunchMicroseconds + std::max(terms * each, memory_microseconds(problem)),
+  return {std::string(kPlainMatmul),
+          kLaunchMicroseconds + std::max(terms * each, memory_microseconds(problem)),
           emit_reduction};
 }
 

@@ -132,6 +132,19 @@ KILN_API kiln_status kiln_function_run(const kiln_function* function, kiln_strea
                                        const kiln_argument* arguments, size_t argument_count,
                                        kiln_tensor* const* results, size_t result_count);
 
+/* Compiles for calls like this one, and launches nothing. */
+KILN_API kiln_status kiln_function_prepare(const kiln_function* function,
+                                           const kiln_argument* arguments, size_t argument_count);
+
+typedef void (*kiln_progress)(const char* line, void* context);
+
+/* Checks and times the schedules for calls like this one, on scratch memory, and stores the winners
+ * for later calls and processes. It tries `candidates` for each problem, or with 0 the usual
+ * number. Unless `progress` is NULL, it is given a line for people, and `context`, at each step. */
+KILN_API kiln_status kiln_function_tune(const kiln_function* function,
+                                        const kiln_argument* arguments, size_t argument_count,
+                                        int32_t candidates, kiln_progress progress, void* context);
+
 /* What such a call would launch, for people to read. Valid until this thread next asks. */
 KILN_API kiln_status kiln_function_explain(const kiln_function* function,
                                            const kiln_argument* arguments, size_t argument_count,

@@ -10,3 +10,4 @@
 #include "kiln/jit.hpp"
 #include "kiln/ops.hpp"
 #include "kiln/tensor.hpp"
+#include "kiln/tune.hpp"

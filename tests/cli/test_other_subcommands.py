@@ -5,7 +5,7 @@ import pytest
 SCALE = "def scale(x: f32[N, 64], k: f32):\n    return x * k\n"
 
 
-@pytest.mark.parametrize("subcommand", ["run", "emit", "bench", "devices"])
+@pytest.mark.parametrize("subcommand", ["run", "emit", "tune", "bench", "devices"])
 def test_help_and_the_manual_have_every_flag(kiln, root, subcommand):
     assert f"  {subcommand} " in kiln("--help").stdout
     flags = set(re.findall(r"--[a-z-]+", kiln(subcommand, "--help").stdout))

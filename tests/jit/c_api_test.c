@@ -63,6 +63,8 @@ static void test_running(kiln_stream* stream) {
   CHECK(kiln_get_statistics(&statistics, sizeof statistics) == KILN_OK);
   CHECK(statistics.launches > 0 && statistics.variants == 1);
   CHECK(statistics.compiled + statistics.cache_hits > 0);
+  CHECK(kiln_function_prepare(scale, arguments, 3) == KILN_OK);
+  CHECK_FAILS(kiln_function_prepare(scale, arguments, 2), KILN_ERROR_ARGUMENT, "takes 3 arguments");
   const char* text = "";
   CHECK(kiln_function_explain(scale, arguments, 3, &text) == KILN_OK && strlen(text) > 0);
 
@@ -104,6 +106,30 @@ static void test_fault(kiln_stream* stream) {
   kiln_function_destroy(pick);
 }
 
+static void count_line(const char* line, void* lines) {
+  *(int*)lines += strlen(line) > 0;
+}
+
+/* The emulator's memory is the host's. */
+static void test_tuning(void) {
+  float values[16] = {0};
+  kiln_tensor* x = NULL;
+  kiln_function* square = NULL;
+  CHECK(kiln_tensor_borrow("emu:sm_80", values, KILN_F32, 2, (int64_t[]){4, 4}, NULL, &x) ==
+        KILN_OK);
+  CHECK(kiln_function_parse("def f(x: f32[4, 4]): return x @ x", NULL, 0, &square) == KILN_OK);
+  const kiln_argument argument = {.tensor = x};
+  int lines = 0;
+  CHECK(kiln_function_tune(square, &argument, 1, 1, count_line, &lines) == KILN_OK && lines > 0);
+  const char* text = "";
+  CHECK(kiln_function_explain(square, &argument, 1, &text) == KILN_OK);
+  CHECK(strstr(text, "tuned: as stored") != NULL);
+  CHECK_FAILS(kiln_function_tune(square, &argument, 1, -1, NULL, NULL), KILN_ERROR_ARGUMENT,
+              "at least 1 candidate");
+  kiln_tensor_destroy(x);
+  kiln_function_destroy(square);
+}
+
 static void* fail_elsewhere(void* unused) {
   CHECK(strcmp(kiln_last_error(), "") == 0);
   CHECK_FAILS(kiln_stream_synchronize(NULL), KILN_ERROR_ARGUMENT, "NULL");
@@ -139,6 +165,7 @@ int main(void) {
   CHECK(kiln_stream_create("cpu", &stream) == KILN_OK);
   test_running(stream);
   test_fault(stream);
+  test_tuning();
   test_errors();
   kiln_stream_destroy(stream);
   return failures == 0 ? 0 : 1;

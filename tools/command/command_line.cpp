@@ -16,18 +16,21 @@ namespace {
 constexpr const char* kEnvironment = R"(Environment:
   KILN_DEVICE      the default device
   KILN_CACHE_DIR   where compiled kernels are kept
+  KILN_TUNING_DIR  where tuning results are kept
   KILN_LOG         how much to log on standard error, such as debug
   KILN_NO_COMPILE  1 makes any compilation an error
 
 The exit status is 0, 1 for a failure, or 2 for a malformed command line.)";
 
-constexpr const char* kExpectedSubcommand = "expected a subcommand: run, emit, bench or devices";
+constexpr const char* kExpectedSubcommand =
+    "expected a subcommand: run, emit, tune, bench or devices";
 
 /// The words that are checked after CLI11 has sorted them.
 struct Words {
   std::vector<std::string> values;
   std::vector<std::string> dimensions;
   std::string seed = "0";
+  std::optional<std::string> candidates;
 };
 
 /// A flag that takes one word each time, so that it never swallows a NAME=VALUE that follows.
@@ -115,6 +118,22 @@ Example:
   kiln bench norm.kiln --dim N=8192)");
 }
 
+void add_tune(CLI::App& app, Options& options, Words& words) {
+  CLI::App& tune = add_subcommand(app, "tune", "Find and store the fastest schedules", options);
+  add_program(tune, options, words);
+  add_inputs(tune, options, words);
+  tune.add_option_function<std::string>(
+          "--candidates", [&words](const std::string& count) { words.candidates = count; },
+          "How many schedules to try for each matmul, from the likeliest (default: 16)")
+      ->type_name("N");
+  tune.footer(
+      R"(It checks and times each schedule on scratch data, and shows its progress on standard error.
+Later runs on the same kind of card use the winners. Arguments that are not given are drawn.
+
+Example:
+  kiln tune layer.kiln --dim M=4096)");
+}
+
 std::map<std::string, std::string> split_assignments(const std::vector<std::string>& words,
                                                      std::string_view form) {
   std::map<std::string, std::string> assignments;
@@ -160,6 +179,14 @@ void read_words(const Words& words, Options& options) {
     options.dimensions[name] = whole_number<std::int64_t>(size, "--dim " + name);
   }
   options.seed = whole_number<std::uint64_t>(words.seed, "--seed");
+  if (words.candidates) {
+    options.candidates = parse_number<int>(*words.candidates);
+    if (options.candidates.value_or(0) < 1) {
+      throw UsageError(
+          fmt::format("expected --candidates to be a whole number, 1 or more, but found '{}'",
+                      *words.candidates));
+    }
+  }
   check_outputs(options.outputs);
 }
 
@@ -173,6 +200,7 @@ Request parse_command_line(int argc, const char* const* argv) {
   app.require_subcommand(0, 1);
   add_run(app, request.options, words);
   add_emit(app, request.options, words);
+  add_tune(app, request.options, words);
   add_bench(app, request.options, words);
   add_subcommand(app, "devices", "List the devices, and why a back end has none", request.options);
   app.footer(kEnvironment);

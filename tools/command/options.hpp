@@ -24,6 +24,8 @@ struct Options {
   std::vector<std::string> outputs;
   bool check = false;
 
+  std::optional<int> candidates;
+
   std::string target = "cpu";
   std::string stage = "plan";
 };

@@ -20,6 +20,7 @@ struct Report {
 Report run(const Options& options);
 Report emit(const Options& options);
 Report bench(const Options& options);
+Report tune(const Options& options);
 Report list_devices(const Options& options);
 
 }  // namespace kiln::command

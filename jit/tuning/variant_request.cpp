@@ -1,0 +1,95 @@
+#include "jit/tuning/variant_request.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/log.hpp"
+#include "cache/key.hpp"
+#include "jit/compilers/compiler.hpp"
+
+namespace kiln::detail {
+namespace {
+
+// Sizes need not show in a kernel's source, yet they decide which schedule is best.
+std::string sizes_served(const plan::Plan& plan) {
+  std::string text;
+  const auto add = [&](const Formula& formula) {
+    for (const Formula::Step& step : formula.steps) {
+      text += fmt::format("{}:{} ", static_cast<int>(step.op), step.operand);
+    }
+    text += ',';
+  };
+  for (const plan::Argument& argument : plan.arguments) {
+    std::ranges::for_each(argument.shape, add);
+    text += ';';
+  }
+  for (const plan::Guard& guard : plan.guards) {
+    add(guard.value);
+    text += fmt::format("{}..{};", guard.min, guard.max);
+  }
+  return text;
+}
+
+}  // namespace
+
+codegen::Program VariantRequest::lower(Chosen chosen) const {
+  codegen::LowerOptions forced = options;
+  forced.chosen = std::move(chosen);
+  return codegen::lower(graph, call, device.target(), forced);
+}
+
+codegen::Program VariantRequest::lower_tuned() const {
+  codegen::Program untuned = lower();
+  if (untuned.choices.empty()) {
+    return untuned;
+  }
+  const TuningStore store = TuningStore::from_environment();
+  if (!store.exists()) {
+    return untuned;
+  }
+  const TuningSubject wanted = subject(untuned);
+  const std::optional<TuningRecord> record = store.read(wanted);
+  if (!record) {
+    return untuned;
+  }
+  Chosen winners;
+  for (const TuningRecord::Choice& choice : record->choices) {
+    winners.push_back(choice.winner);
+  }
+  codegen::Program tuned = lower(std::move(winners));
+  const bool is_as_checked = fingerprint(tuned) == record->winner_source;
+  codegen::Program& used = is_as_checked ? tuned : untuned;
+  // Both lowerings decided this, so it holds only within the guards of both. Otherwise the schedule
+  // of a call would depend on which calls came before it.
+  const std::vector<plan::Guard>& others = (is_as_checked ? untuned : tuned).plan.guards;
+  used.plan.guards.insert(used.plan.guards.end(), others.begin(), others.end());
+
+  const std::string note = fmt::format(
+      is_as_checked ? fmt::runtime("tuned: as stored in {}")
+                    : fmt::runtime("not tuned: the winners in {} make other kernels for this call"),
+      store.path_of(wanted));
+  log::info("{} is {}", graph.name, note);
+  if (options.explain) {
+    used.explanation += note + '\n';
+  }
+  return std::move(used);
+}
+
+TuningSubject VariantRequest::subject(const codegen::Program& untuned) const {
+  return {.card = device.description(),
+          .compiler = compiler_for(device.target()).identity(),
+          .default_source = fingerprint(untuned)};
+}
+
+std::string VariantRequest::fingerprint(const codegen::Program& program) const {
+  const std::string target = device.target().identity();
+  const std::string sizes = sizes_served(program.plan);
+  std::vector<std::string_view> parts = {target, options.fast_math ? "fast" : "exact", sizes};
+  for (const codegen::KernelSource& kernel : program.kernels) {
+    parts.emplace_back(kernel.text);
+  }
+  return cache::Key::of(parts).hex();
+}
+
+}  // namespace kiln::detail
