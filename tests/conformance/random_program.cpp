@@ -116,9 +116,11 @@ class Generator {
   }
 
   Random random_;
-  Values data_ = random_.pick({Values::whole, Values::whole, Values::whole, Values::ordinary,
-                               Values::ordinary, Values::wide});
   Style style_;
+  // Extreme values leave too much of a long program's results undecided.
+  Values data_ = style_ != Style::tangled && random_.one_in(6)
+                     ? Values::wide
+                     : random_.pick({Values::whole, Values::whole, Values::ordinary});
   Limits limits_ = limits_of(style_, random_);
   ProgramDraft draft_{2 * limits_.elements, data_};
 };
