@@ -24,7 +24,9 @@ over_double(device_hip_double test_hip_device)
 add_test(NAME device_hip_0 COMMAND test_hip_device)
 set_tests_properties(device_hip_0 PROPERTIES SKIP_RETURN_CODE 77)
 
-over_double(conformance_hip_double test_conformance "--test-suite-exclude=no device,large")
+# hipRTC takes minutes over one case's huge kernels. emu:gfx90a runs the same source.
+over_double(conformance_hip_double test_conformance "--test-suite-exclude=no device,large"
+            "--test-case-exclude=every operation and cast on every dtype")
 set_tests_properties(conformance_hip_double
                      PROPERTIES ENVIRONMENT "KILN_DEVICE=hip:0;KILN_FUZZ_COUNT=4")
 

@@ -28,8 +28,9 @@ std::string fixed_operands(std::string_view dtype, std::int64_t m, std::int64_t 
   return fmt::format("a: {0}[{1}, {3}], b: {0}[{3}, {2}]", dtype, m, n, k);
 }
 
+/// The HSA double runs its kernels on the emulator too.
 bool is_emulated() {
-  return device_under_test().name().starts_with("emu:");
+  return device_under_test().name().starts_with("emu:") || environment("HSA_DOUBLE");
 }
 
 bool is_real_gpu() {

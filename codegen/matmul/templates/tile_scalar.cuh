@@ -134,7 +134,12 @@ KILN_INLINE f64 add_product(f64 sum, f64 a, f64 b) {
   return fma(a, b, sum);
 }
 KILN_INLINE i32 add_product(i32 sum, i32 a, i32 b) {
+#ifdef __HIP_DEVICE_COMPILE__
+  // Left free to reorder integer sums, the compiler holds their products until they spill.
+  return opaque((u32)sum + (u32)a * (u32)b);
+#else
   return (u32)sum + (u32)a * (u32)b;
+#endif
 }
 KILN_INLINE i64 add_product(i64 sum, i64 a, i64 b) {
   return (u64)sum + (u64)a * (u64)b;
