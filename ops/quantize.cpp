@@ -38,7 +38,7 @@ Range range_of(DType dtype) {
 
 // A scale or an offset in f32, with each element repeated over its group of `values`.
 Expr spread(std::string_view what, const Expr& per_group, const Expr& values) {
-  const Expr wide = cast(per_group, f32);
+  Expr wide = cast(per_group, f32);
   if (wide.rank() == 0) {
     return wide;
   }
