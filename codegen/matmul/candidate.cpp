@@ -48,10 +48,9 @@ std::vector<int> split_counts(const Problem& problem, std::int64_t tiles, std::i
   return counts;
 }
 
-double split_microseconds(const Problem& problem, int splits) {
-  const double bytes =
-      result_elements(problem) * splits * problem.products() * dtype_bytes(problem.sum_dtype());
-  return splits == 1 ? 0 : kLaunchMicroseconds + bytes / kBytesPerMicrosecond;
+double partial_sums_microseconds(const Problem& problem) {
+  return result_elements(problem) * problem.products() * dtype_bytes(problem.sum_dtype()) /
+         kBytesPerMicrosecond;
 }
 
 void launch_in_parts(Problem problem, int splits,

@@ -33,7 +33,8 @@ double memory_microseconds(const Problem& problem);
 
 /// The numbers of parts worth cutting a depth of `steps` into when there are only `tiles`, from 1.
 std::vector<int> split_counts(const Problem& problem, std::int64_t tiles, std::int64_t steps);
-double split_microseconds(const Problem& problem, int splits);
+/// What each part adds.
+double partial_sums_microseconds(const Problem& problem);
 
 /// Runs `launch` on the problem, or on its depth in parts and then a kernel that combines them.
 /// With parts, the problem's first batch axis counts them.

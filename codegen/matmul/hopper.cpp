@@ -131,15 +131,9 @@ class HopperLaunch {
     return shape_.columns % widest == 0 ? widest : widest / 2;
   }
 
-  // Rows past the end cost the copy engine as much as real ones, and their sums are never used.
   int rows_loaded() const {
-    const Index& rows = problem_.rows().extent;
-    const int granule = 16 * shape_.cluster_columns;
-    const int needed = static_cast<int>(round_up(problem_.sizes().rows, granule));
-    return kShrink && matrices_[0].along_depth() && needed < shape_.rows() &&
-                   problem_.program().assumptions().at_most(rows, needed)
-               ? needed
-               : shape_.rows();
+    const int needed = shape_.rows_loaded(problem_.sizes().rows);
+    return kShrink && matrices_[0].along_depth() ? needed : shape_.rows();
   }
 
   Index batch_extent(std::size_t from_inside) const {
@@ -204,6 +198,11 @@ class HopperLaunch {
 };
 
 }  // namespace
+
+int HopperShape::rows_loaded(std::int64_t problem_rows) const {
+  const int granule = 16 * cluster_columns;
+  return static_cast<int>(std::min<std::int64_t>(round_up(problem_rows, granule), rows()));
+}
 
 std::string HopperShape::name() const {
   return fmt::format("wgmma {}x{}{}, cluster {}x{}{}", rows(), columns,

@@ -6,6 +6,7 @@
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
 #include "codegen/matmul/candidate.hpp"
+#include "codegen/matmul/hooks.hpp"
 #include "codegen/matmul/hopper.hpp"
 
 namespace kiln::codegen::matmul {
@@ -13,6 +14,50 @@ namespace {
 
 constexpr int kWidestInstruction = 256;
 constexpr int kMostRegistersOfGroup = 192;
+
+// The model's constants are a least-squares fit to the times of many tiles on many shapes.
+// One step takes the longest, softly, of multiplying, reading shared memory and loading.
+constexpr double kReadClocks = 0.92;       // For a line that an instruction reads.
+constexpr double kLoadClocks = 1.59;       // For a line that the block needs.
+constexpr double kSharedLoadShare = 0.89;  // Of that, if the cluster shares it.
+constexpr double kStraddlingCost = 1.1;    // More, if it lies across cache lines.
+constexpr double kRunsCost = 0.16;         // More multiplying, for fp8's sums in runs.
+constexpr double kIdleRelief = 0.138;      // The clock and the caches do better with fewer blocks.
+constexpr double kStepClocks = 36.2;
+// The epilogue, for one element.
+constexpr double kFinishClocksPerByte = 0.036;
+constexpr double kFinishClocksPerCostlyElement = 0.149;
+constexpr double kCrampedCost = 0.447;  // More of that, with few registers to spare.
+constexpr double kFinishClocksPerNarrowElement = 0.139;
+constexpr double kFinishInTurns = 1.12;   // With half the warps.
+constexpr double kFinishExposed = 0.388;  // What taking turns does not hide of it.
+// The launch.
+constexpr double kSpeed = 1.04;
+constexpr double kStartMicroseconds = 2.28;
+constexpr double kClusterMicroseconds = 0.441;
+constexpr double kClusterMemoryCost = 0.0556;
+constexpr double kCombineMicroseconds = 0.609;
+
+// An epilogue with an activation has about this many instructions, and more count as no worse.
+constexpr double kCostlyEpilogue = 6;
+
+// From 0 for lines that start where cache lines do, to 1 for those that even split sectors.
+double straddling(const Problem& problem, int operand) {
+  if (hopper_operand(problem, operand).is_staged) {
+    return 0;
+  }
+  const std::int64_t pitch = problem.matrix(operand).value().stride().constant().value_or(0) *
+                             dtype_bytes(problem.input_dtype());
+  return pitch % 128 == 0 ? 0 : pitch % 32 == 0 ? 0.5 : 1;
+}
+
+double soft_maximum(double power, std::initializer_list<double> values) {
+  double sum = 0;
+  for (const double value : values) {
+    sum += std::pow(value, power);
+  }
+  return std::pow(sum, 1 / power);
+}
 
 class HopperModel {
  public:
@@ -26,8 +71,12 @@ class HopperModel {
                       dtype_bytes(problem.input_dtype()) == 1),
         right_along_depth_(hopper_operand(problem, 1).along_depth),
         memory_(memory_microseconds(problem)),
-        split_(split_microseconds(problem, 2) - kLaunchMicroseconds),
-        epilogue_bytes_(problem.epilogue_bytes()) {
+        partial_sums_(partial_sums_microseconds(problem)),
+        straddling_{straddling(problem, 0), straddling(problem, 1)},
+        storing_(problem.epilogue_bytes() * kFinishClocksPerByte +
+                 (Patch(problem, 64).lanes == 1 ? kFinishClocksPerNarrowElement : 0)),
+        evaluating_(std::min(problem.epilogue_cost() / kCostlyEpilogue, 1.0) *
+                    kFinishClocksPerCostlyElement) {
     for (int operand = 0; operand < problem.operands(); ++operand) {
       if (hopper_operand(problem, operand).is_staged) {
         staging_ += staging_microseconds(problem, operand, problem.input_dtype());
@@ -78,35 +127,56 @@ class HopperModel {
     }
   }
 
-  double microseconds(const HopperShape& shape) const {
+  double step_clocks(const HopperShape& shape, double busy) const {
+    const auto load = [&](double lines, int sharers, int operand) {
+      return lines * (sharers > 1 ? kSharedLoadShare : 1) *
+             (1 + kStraddlingCost * straddling_[operand]) * kLoadClocks;
+    };
     const double rows = shape.rows();
     const double width = shape.columns * problem_.products();
-    const auto rounds = static_cast<double>(ceil_div(tiles(shape) * shape.splits, processors_));
-    const auto steps = static_cast<double>(ceil_div(steps_, shape.splits));
-    const double multiplying = rows * width / 32;
-    const double reading = rows / 64 * (64 + width);
-    const double loading = (rows / shape.cluster_columns + width / shape.cluster_rows) * 3;
-    const double step = std::cbrt(std::pow(multiplying, 3) + std::pow(0.5 * reading, 3) +
-                                  std::pow(0.8 * loading, 3)) /
-                        1.03;
-    const double finishing = rows * shape.columns * (shape.splits > 1 ? 4 : epilogue_bytes_) / 20;
-    const double clocks = shape.take_turns ? rounds * std::max(steps * step, finishing) + finishing
-                                           : rounds * (steps * step + finishing);
-    const double combining = shape.splits > 1 ? kLaunchMicroseconds + split_ * shape.splits / 2 : 0;
-    const double computing = clocks / kClocksPerMicrosecond;
-    return staging_ + kLaunchMicroseconds + std::max(computing, memory_) +
-           0.1 * std::min(computing, memory_) + combining;
+    const double multiplying = rows * width / 32 * (sums_in_runs_ ? 1 + kRunsCost : 1);
+    const double reading =
+        rows / HopperShape::kSlabRows * (HopperShape::kSlabRows + width) * kReadClocks;
+    const double loading = load(shape.rows_loaded(sizes_.rows), shape.cluster_columns, 0) +
+                           load(width, shape.cluster_rows, 1);
+    return soft_maximum(4, {multiplying, reading, loading}) * (1 - kIdleRelief * (1 - busy)) +
+           kStepClocks;
+  }
+
+  double microseconds(const HopperShape& shape) const {
+    const bool is_split = shape.splits > 1;
+    const auto work = static_cast<double>(tiles(shape) * shape.splits);
+    const double rounds = std::ceil(work / processors_);
+    const double loop = static_cast<double>(ceil_div(steps_, shape.splits)) *
+                        step_clocks(shape, work / rounds / processors_);
+    const bool is_cramped = shape.slabs * shape.columns * problem_.products() > kWidestInstruction;
+    const double element = storing_ + evaluating_ * (is_cramped ? 1 + kCrampedCost : 1);
+    const double finish = shape.rows() * shape.columns *
+                          (is_split ? sizeof(float) * kFinishClocksPerByte : element) *
+                          (shape.take_turns ? kFinishInTurns : 1);
+    const double later_round = shape.take_turns
+                                   ? std::max(loop, (loop + finish) / 2) + kFinishExposed * finish
+                                   : loop + finish;
+    const double computing =
+        (loop + finish + (rounds - 1) * later_round) / kClocksPerMicrosecond / kSpeed;
+    const double clustered = shape.cluster() > 1 ? 1 : 0;
+    return staging_ + kStartMicroseconds + clustered * kClusterMicroseconds +
+           soft_maximum(3, {computing, memory_ * (1 + clustered * kClusterMemoryCost)}) +
+           (is_split ? kCombineMicroseconds + partial_sums_ * shape.splits : 0);
   }
 
   const Problem& problem_;
   Sizes sizes_;
-  std::int64_t processors_;
+  int processors_;
   std::int64_t steps_;
   bool sums_in_runs_;
   bool right_along_depth_;
   double memory_;
-  double split_;
-  int epilogue_bytes_;
+  double partial_sums_;
+  std::array<double, 2> straddling_;
+  /// Clocks for one element.
+  double storing_;
+  double evaluating_;
   double staging_ = 0;
 };
 

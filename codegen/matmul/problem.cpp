@@ -108,6 +108,16 @@ int Problem::epilogue_bytes() const {
   return bytes;
 }
 
+int Problem::epilogue_cost() const {
+  int cost = 0;
+  for (const Step& step : body_.steps) {
+    if (step.stage > 0 && step.kind == Step::Kind::element && step.element != ir::ElementOp::cast) {
+      cost += cost_of(step.element);
+    }
+  }
+  return cost;
+}
+
 std::optional<Matrix> Problem::strided_matrix(int operand) const {
   const Step& load = body_.steps[step_of(operand)];
   if (load.kind != Step::Kind::load || load.mask != kNoStep) {

@@ -69,6 +69,8 @@ class Problem {
   double loaded_bytes(int operand) const;
   /// What the epilogue reads and writes for one element.
   int epilogue_bytes() const;
+  /// Roughly its instructions, but for the casts that any has.
+  int epilogue_cost() const;
 
   /// The operand, if it is read as it is.
   std::optional<Matrix> strided_matrix(int operand) const;

@@ -1,5 +1,6 @@
 // The configurations of templates/streamed.cuh.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "base/arithmetic.hpp"
@@ -21,6 +22,8 @@ using ir::Index;
 
 constexpr int kMostRows = 64;
 constexpr int kMostPieces = 4;
+constexpr double kBusyWaves = 27;  // On one multiprocessor, to hide the latency of loads.
+constexpr double kLeftBytesPerMicrosecond = 4e7;
 constexpr int kPrefetchMegabytes = 16;
 constexpr int kPlainPieces = 1;
 constexpr int kMostShareBytes = 40 * 1024;
@@ -196,20 +199,20 @@ void add_for(const Problem& problem, bool swapped, Candidates& candidates) {
         }
         const std::int64_t blocks = sizes.batches * ceil_div(sizes.columns, columns);
         // Each block reads all of the left operand, from a cache.
-        const double left_bytes =
-            1.0 * static_cast<double>(blocks * sizes.rows * sizes.depth) * bytes;
-        const double in_flight = static_cast<double>(blocks) * waves * unrolled * width * 64;
-        const double starving = std::max(1.0, target.processors * 48e3 / in_flight);
+        const double left_bytes = static_cast<double>(blocks * sizes.rows * sizes.depth) * bytes;
+        const double share = static_cast<double>(blocks) / target.processors;
+        const double starving = std::max(1.0, std::sqrt(kBusyWaves / (share * waves)));
+        const double unpacking = growth > 1.5 ? memory * std::ceil(share) / share / 2 : 0;
+        const double microseconds = kLaunchMicroseconds + (memory + unpacking) * starving +
+                                    left_bytes / kLeftBytesPerMicrosecond + 0.02 * waves;
         const StreamedShape shape = {rows, columns, waves, pieces, unrolled};
-        candidates.push_back(
-            {name_of(unit, shape) + (swapped ? ", turned" : ""),
-             kLaunchMicroseconds + 1.02 * memory * starving + left_bytes / 4 / kBytesPerMicrosecond,
-             [unit, shape, swapped](Problem own) {
-               if (swapped) {
-                 own.swap_sides();
-               }
-               StreamedLaunch(own, unit, shape).emit();
-             }});
+        candidates.push_back({name_of(unit, shape) + (swapped ? ", turned" : ""), microseconds,
+                              [unit, shape, swapped](Problem own) {
+                                if (swapped) {
+                                  own.swap_sides();
+                                }
+                                StreamedLaunch(own, unit, shape).emit();
+                              }});
       }
     }
   }

@@ -247,8 +247,10 @@ void add_tiled_candidates(const Problem& problem, Candidates& candidates) {
         const double idling = std::max(1.0, 6.0 / static_cast<double>(rounds * shape.waves()));
         const double clocks = static_cast<double>(rounds * (ceil_div(steps, splits) + 2)) *
                               step_clocks(problem, shape) * idling;
+        const double combining =
+            splits == 1 ? 0 : kLaunchMicroseconds + splits * partial_sums_microseconds(problem);
         candidates.push_back({name_of(shape),
-                              staging + kLaunchMicroseconds + split_microseconds(problem, splits) +
+                              staging + kLaunchMicroseconds + combining +
                                   std::max(clocks / kClocksPerMicrosecond, 1.1 * memory),
                               [shape](Problem own) { emit(std::move(own), shape); }});
       }
