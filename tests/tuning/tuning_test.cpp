@@ -115,7 +115,8 @@ TEST_CASE_FIXTURE(OwnStore, "tuning an update in place leaves it to be applied o
 }
 
 TEST_CASE_FIXTURE(OwnStore, "a candidate that writes half its output is rejected, however fast") {
-  Program program(kRows);
+  // The huge values of the mask must not loosen the check.
+  Program program("a: bf16[M, 64], b: bf16[96, 64]", "where(arange(96) < 48, a @ b.T, -3e38)");
   const Arrays inputs = program.draw({{"M", 100}});
   const Tuning::Problem problem = RiggedTuner::tune(program, inputs, 3, 1).problems.at(0);
   CHECK(has(problem.candidates.at(2).rejection, "of the 9600 elements of result 0 are wrong"));
