@@ -233,6 +233,11 @@ Region Executor::region_of(const void* pointer) {
       return known.region;
     }
   }
+  // A kernel that steps its pointers along has a new one for each access.
+  constexpr std::size_t kMostKnown = 32;
+  if (known_pointers_.size() == kMostKnown) {
+    known_pointers_.clear();
+  }
   known_pointers_.push_back({pointer, find_region_(pointer)});
   return known_pointers_.back().region;
 }
