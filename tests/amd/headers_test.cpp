@@ -1,5 +1,5 @@
 // Kiln declares the vendor's interfaces itself. These tests hold them against the real headers.
-#define __HIP_PLATFORM_AMD__ 1  // NOLINT(bugprone-reserved-identifier)
+#define __HIP_PLATFORM_AMD__ 1  // NOLINT(*-reserved-identifier, *-identifier-naming)
 
 #include <doctest/doctest.h>
 #include <hip/hiprtc.h>

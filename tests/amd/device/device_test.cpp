@@ -77,7 +77,8 @@ class Counters {
  public:
   Counters(const StreamPointer& stream, std::uint32_t blocks)
       : blocks_(blocks), buffer_(stream->device().allocate(bytes(), stream)) {
-    stream->copy_to_device(address(), Words(blocks * kThreads, expected_).data(), bytes());
+    stream->copy_to_device(address(), Words(std::size_t{blocks} * kThreads, expected_).data(),
+                           bytes());
   }
 
   void* address() const { return buffer_->address(); }

@@ -86,7 +86,7 @@ std::map<std::string, std::uint64_t> hidden_values(const LaunchShape& shape, int
 template <class T>
 T value_of(const Work& work, const KernelMetadata::Argument& argument) {
   T value = {};
-  std::memcpy(&value, work.arguments.data() + argument.offset,
+  std::memcpy(static_cast<void*>(&value), work.arguments.data() + argument.offset,
               std::min<std::size_t>(argument.bytes, sizeof value));
   return value;
 }

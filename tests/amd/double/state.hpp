@@ -41,10 +41,10 @@ void require(bool holds, fmt::format_string<Args...> rule, Args&&... args) {
 }
 
 /// Answers a query for an attribute.
-template <class T>
-hsa_status_t answer(void* destination, const T& value) {
+template <class Place, class T>
+hsa_status_t answer(Place* destination, const T& value) {
   require(destination != nullptr, "a query has nowhere to put its answer");
-  std::memcpy(destination, &value, sizeof value);
+  std::memcpy(static_cast<void*>(destination), static_cast<const void*>(&value), sizeof value);
   return HSA_STATUS_SUCCESS;
 }
 
