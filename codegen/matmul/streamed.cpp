@@ -88,7 +88,7 @@ class StreamedLaunch {
     definitions.constant("kWaves", shape_.waves);
     definitions.constant("kPieces", shape_.pieces);
     definitions.constant("kRoundsUnrolled", shape_.unrolled);
-    unit_.define(problem_, definitions);
+    unit_.define(definitions);
     definitions.append(embedded::matmul_streamed);
     return std::move(definitions).text();
   }

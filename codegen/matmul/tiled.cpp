@@ -104,7 +104,7 @@ std::string definitions_of(const Problem& problem, const TiledShape& shape, cons
   patch.define(definitions);
   definitions.append(embedded::matmul_tile);
   if (shape.unit) {
-    shape.unit->define(problem, definitions);
+    shape.unit->define(definitions);
     definitions.append(embedded::matmul_tile_units);
   } else {
     const bool has_whole_tiles = floor_mod(problem.rows().extent, shape.rows()) == 0 &&

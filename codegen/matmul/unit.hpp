@@ -16,9 +16,11 @@ struct Unit {
   DType dtype = f32;          ///< What it reads. Operands of another dtype are widened to it first.
   int groups = 1;             ///< As its source states.
   int terms_per_clock = 128;  ///< Roughly, on one multiprocessor.
+  int generation = 0;         ///< Of the instructions, for a source that serves several.
+  bool is_tf32 = false;
 
   /// Adds its source.
-  void define(const Problem& problem, Definitions& definitions) const;
+  void define(Definitions& definitions) const;
 };
 
 std::optional<Unit> unit_for(const Problem& problem);

@@ -107,24 +107,62 @@ TEST_CASE("the yardstick's kernels use 16-byte loads and no scratch memory") {
     for (const char* name : {kCdna[0], kRdna[0]}) {
       INFO(file.path().filename().string(), " for ", std::string(name));
       const Target target = parse_target(name);
-      const char* wide_load = target.generation < 11 ? "global_load_dwordx4" : "global_load_b128";
+      const bool is_cdna = target.generation == 9;
+      const char* wide_load = is_cdna ? "global_load_dwordx4" : "global_load_b128";
       const std::vector<KernelSource> sources =
           lower(read_file(file.path(), 1 << 20), target).kernels;
       // Other kernels only convert a matmul's operands, or combine a few partial results.
       const auto matmul = std::ranges::find(sources, "kiln_matmul", &KernelSource::entry);
       const KernelSource& main = matmul != sources.end() ? *matmul : sources.front();
+      // A known gap: RDNA has no unit for these, and multiply-adds load an element at a time.
+      const bool has_no_unit =
+          !is_cdna && (file.path().stem() == "gemm_f32" || file.path().stem() == "gemm_f64");
       for (const KernelSource& source : sources) {
         const std::string assembly =
             detail::hiprtc_compiler().assembly({target, source.text, source.entry});
         CHECK(assembly.find(", 0 bytes of scratch\n") != std::string::npos);
-        // A known gap: with no matrix unit, i4 weights are read a byte at a time.
-        if (&source == &main && file.path().stem() != "gemv_i4") {
-          CHECK(assembly.find(wide_load) != std::string::npos);
+        if (&source != &main || has_no_unit) {
+          continue;
+        }
+        CHECK(assembly.find(wide_load) != std::string::npos);
+        if (matmul != sources.end()) {
+          CHECK(assembly.find(is_cdna ? "v_mfma" : "v_wmma") != std::string::npos);
         }
       }
     }
   }
   CHECK(programs > 0);
+}
+
+TEST_CASE("matmuls use the matrix instructions that their processor has") {
+  // The yardstick's programs cover the other forms on gfx942 and gfx1100.
+  constexpr auto kForms = std::to_array<std::array<const char*, 3>>({
+      {"gfx908", "bf16", "v_mfma_f32_16x16x8bf16"},
+      {"gfx908", "f64", "v_fma_f64"},
+      {"gfx90a", "f16", "v_mfma_f32_16x16x16f16"},
+      {"gfx90a", "bf16", "v_mfma_f32_16x16x16bf16_1k"},
+      {"gfx90a", "i8", "v_mfma_i32_16x16x16i8"},
+      {"gfx90a", "f32", "v_mfma_f32_16x16x4f32"},
+      {"gfx90a", "f64", "v_mfma_f64_16x16x4f64"},
+      {"gfx942", "f32", "v_mfma_f32_16x16x8_xf32"},
+      {"gfx1201", "f16", "v_wmma_f32_16x16x16_f16"},
+      {"gfx1201", "bf16", "v_wmma_f32_16x16x16_bf16"},
+      {"gfx1201", "i8", "v_wmma_i32_16x16x16_iu8"},
+  });
+  for (std::size_t number = 0; number < kForms.size(); ++number) {
+    const auto& [name, dtype, instruction] = kForms[number];
+    INFO(std::string(dtype), " for ", std::string(name));
+    const Target target = parse_target(name);
+    // The streamed kernel and the tiled one take turns.
+    const std::string program = fmt::format(
+        "def f(a: {0}[{1}, 1024], b: {0}[8192, 1024]):\n    return matmul(a, b.T, tf32={2})\n",
+        dtype, number % 2 == 0 ? 8 : 256, std::string_view(dtype) == "f32" ? "True" : "False");
+    const KernelSource source = lower(program, target).kernels.at(0);
+    const std::string assembly =
+        detail::hiprtc_compiler().assembly({target, source.text, source.entry});
+    CHECK(assembly.find(instruction) != std::string::npos);
+    CHECK(assembly.find(", 0 bytes of scratch\n") != std::string::npos);
+  }
 }
 
 TEST_CASE("masked loads do not wait for one another where CDNA's packed adds use them") {

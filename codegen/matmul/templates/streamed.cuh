@@ -25,7 +25,9 @@ KILN_INLINE void streamed_matmul(u32 rounds, const Left& left, const Right& righ
   Sum sums[kUnitsDown][kUnitsAcross][Unit::kSums] = {};
 #pragma unroll kRoundsUnrolled
   for (u32 round = 0; round < rounds; ++round) {
-    const u32 run = (round * kWaves + wave) * Unit::kGroups + Unit::group(lane);
+    const auto run = [&](int held) {
+      return (round * kWaves + wave) * Unit::kGroups + Unit::group(lane, held);
+    };
     Run columns[kUnitsAcross][Unit::kRowsHeld];
 #pragma unroll
     for (int i = 0; i < kUnitsAcross * Unit::kRowsHeld; ++i) {
@@ -33,9 +35,9 @@ KILN_INLINE void streamed_matmul(u32 rounds, const Left& left, const Right& righ
       const int held = i % Unit::kRowsHeld;
       const u32 line = across * 16 % kTileColumns + Unit::row(lane, held);
       if (across * 16 < kTileColumns) {
-        right(line, run, columns[across][held]);
+        right(line, run(held), columns[across][held]);
       } else {
-        twin(line, run, columns[across][held]);
+        twin(line, run(held), columns[across][held]);
       }
     }
 #pragma unroll
@@ -43,7 +45,7 @@ KILN_INLINE void streamed_matmul(u32 rounds, const Left& left, const Right& righ
       Run rows[Unit::kColumnsHeld];
 #pragma unroll
       for (int held = 0; held < Unit::kColumnsHeld; ++held) {
-        left(down * 16 + Unit::column(lane, held), run, rows[held]);
+        left(down * 16 + Unit::column(lane, held), run(held), rows[held]);
       }
 #pragma unroll
       for (int i = 0; i < kUnitsAcross * kPieces; ++i) {

@@ -82,7 +82,7 @@ KILN_INLINE void multiply_stage(WaveSums& sums, const char* stage, u32 lane, u32
   };
 #pragma unroll
   for (int slice = 0; slice < kSlices; ++slice) {
-    const u32 chunk = Unit::group(lane) * kSlices + slice;
+    const auto chunk = [&](int held) { return Unit::group(lane, held) * kSlices + slice; };
     Words columns[kUnitsAcross][Unit::kColumnsHeld];
 #pragma unroll
     for (int across = 0; across < kUnitsAcross; ++across) {
@@ -90,7 +90,7 @@ KILN_INLINE void multiply_stage(WaveSums& sums, const char* stage, u32 lane, u32
 #pragma unroll
       for (int held = 0; held < Unit::kColumnsHeld; ++held) {
         columns[across][held] =
-            read(kTileRows + first_column + in_tile, Unit::column(lane, held), chunk);
+            read(kTileRows + first_column + in_tile, Unit::column(lane, held), chunk(held));
       }
     }
 #pragma unroll
@@ -98,7 +98,7 @@ KILN_INLINE void multiply_stage(WaveSums& sums, const char* stage, u32 lane, u32
       Words rows[Unit::kRowsHeld];
 #pragma unroll
       for (int held = 0; held < Unit::kRowsHeld; ++held) {
-        rows[held] = read(first_row + down * 16, Unit::row(lane, held), chunk);
+        rows[held] = read(first_row + down * 16, Unit::row(lane, held), chunk(held));
       }
 #pragma unroll
       for (int across = 0; across < kUnitsAcross; ++across) {

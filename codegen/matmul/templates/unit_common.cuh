@@ -1,7 +1,7 @@
 // A unit is how a wave multiplies 16 rows by 16 columns with matrix instructions. Each lane holds
-// 16 bytes of depth from kRowsHeld rows and kColumnsHeld columns, and kSums of the sums. Lanes of
-// different groups hold different depths. The order of the terms is free, so which depths those are
-// is the caller's choice, as long as it is the same on both sides.
+// kRowsHeld pieces of rows and kColumnsHeld of columns, and kSums of the sums. A piece is 16 bytes
+// of depth, and those of different groups are different depths. The order of the terms is free, so
+// which depths those are is the caller's choice, as long as it is the same on both sides.
 enum class Format { f16, bf16, tf32, f32, f64, i8 };
 constexpr Format kFormat = Format::KILN_FORMAT;
 
@@ -32,6 +32,19 @@ KILN_INLINE Sum element_of(const Words& words, int number) {
   }
 }
 
+#ifdef __HIP_DEVICE_COMPILE__
+// The operands of AMD's matrix instructions.
+template <class Element, int kCount>
+using Registers = Element __attribute__((ext_vector_type(kCount)));
+
+template <class Part>
+KILN_INLINE Part part_of(const void* whole, int number) {
+  Part part;
+  __builtin_memcpy(&part, (const char*)whole + number * sizeof(Part), sizeof(Part));
+  return part;
+}
+#endif
+
 #ifdef KILN_EMULATOR
 // What a matrix instruction with the layout that `Unit` states would compute.
 template <class Unit>
@@ -45,12 +58,12 @@ static void emulate_unit(Sum* sums, const Words* rows, const Words* columns) {
   Operands& all = of_waves[threadIdx.x / kWave];
   const u32 lane = threadIdx.x % kWave;
   for (int term = 0; term < kTerms; ++term) {
-    const int depth = Unit::group(lane) * kTerms + term;
+    const auto depth = [&](int held) { return Unit::group(lane, held) * kTerms + term; };
     for (int held = 0; held < Unit::kRowsHeld; ++held) {
-      all.rows[Unit::row(lane, held)][depth] = element_of(rows[held], term);
+      all.rows[Unit::row(lane, held)][depth(held)] = element_of(rows[held], term);
     }
     for (int held = 0; held < Unit::kColumnsHeld; ++held) {
-      all.columns[Unit::column(lane, held)][depth] = element_of(columns[held], term);
+      all.columns[Unit::column(lane, held)][depth(held)] = element_of(columns[held], term);
     }
   }
   KILN_EMULATOR_SHUFFLE(0, 0);

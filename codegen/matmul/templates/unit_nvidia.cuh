@@ -5,7 +5,7 @@ struct Unit {
   static constexpr int kColumnsHeld = 2;
   static constexpr int kSums = 8;
 
-  KILN_INLINE u32 group(u32 lane) { return lane % 4; }
+  KILN_INLINE u32 group(u32 lane, int) { return lane % 4; }
   KILN_INLINE u32 row(u32 lane, int held) { return lane / 4 + held * 8; }
   KILN_INLINE u32 column(u32 lane, int held) { return lane / 4 + held * 8; }
   KILN_INLINE u32 sum_row(u32 lane, int sum) { return row(lane, sum / 2 % 2); }
