@@ -65,7 +65,7 @@ def _check_sum(got: Tensor, exact: Tensor, sum_of_squares: Tensor) -> None:
     )
 
 
-def _check_product(got: Tensor, exact: Tensor, eager: Tensor) -> None:
+def check_product(got: Tensor, exact: Tensor, eager: Tensor) -> None:
     """Integers are exact. In f32 and f64 the order of the sum outweighs the last rounding."""
     norm = torch.linalg.vector_norm
     if not norm(eager.double() - exact) <= LARGEST_PEER_ERROR * norm(exact):
@@ -87,7 +87,7 @@ def check(case: Case, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> No
     exact = as_list(case.exact(*inputs) if case.exact else case.eager(*map(Tensor.double, inputs)))
     guides = as_list(case.eager(*(x.double().square() for x in inputs))) if case.is_sum else eager
     check_one: Callable[[Tensor, Tensor, Tensor], None] = (
-        _check_sum if case.is_sum else _check_product if case.is_product else _check_like_eager
+        _check_sum if case.is_sum else check_product if case.is_product else _check_like_eager
     )
     for number, triple in enumerate(zip(results, exact, guides, strict=True)):
         try:

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "codegen/cpu/matmul.hpp"
 #include "codegen/cpu/row_segment.hpp"
 #include "codegen/cpu/transpose.hpp"
-#include "codegen/matmul/problem.hpp"
 #include "codegen/sort/schedule.hpp"
 
 namespace kiln::codegen {
@@ -143,7 +143,7 @@ void schedule_for_cpu(ProgramBuilder& program, Body body) {
     return schedule_sort(program, body);
   }
   if (body.kind == ir::Group::Kind::matmul) {
-    body = matmul::Problem(program, std::move(body)).as_reduction();
+    return cpu::schedule_product({program, std::move(body)});
   }
   if (body.stores[0].accumulates) {
     cpu::add_in_order(body);

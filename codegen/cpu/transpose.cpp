@@ -19,24 +19,6 @@ constexpr int kReadBytes = 512;
 constexpr int kWriteSide = 128;
 constexpr int kMaxStagedLoads = 4;
 
-// Interleaving the first half of the vectors with the second, once for each halving, transposes.
-std::vector<Value> transposed(Builder& builder, std::vector<Value> vectors) {
-  const int lanes = static_cast<int>(vectors.size());
-  for (int round = 1; round < lanes; round *= 2) {
-    std::vector<Value> next;
-    for (int number = 0; number < lanes; ++number) {
-      std::vector<int> selection(lanes);
-      for (int lane = 0; lane < lanes; ++lane) {
-        selection[lane] = lane % 2 * lanes + number % 2 * (lanes / 2) + lane / 2;
-      }
-      next.push_back(
-          builder.pick({vectors[number / 2], vectors[(number + lanes) / 2]}, std::move(selection)));
-    }
-    vectors = std::move(next);
-  }
-  return vectors;
-}
-
 class TransposeSchedule {
  public:
   TransposeSchedule(ProgramBuilder& program, const Body& body, std::size_t read_axis,
@@ -171,6 +153,24 @@ class TransposeSchedule {
 };
 
 }  // namespace
+
+// Interleaving the first half of the vectors with the second, once for each halving, transposes.
+std::vector<Value> transposed(Builder& builder, std::vector<Value> vectors) {
+  const int lanes = static_cast<int>(vectors.size());
+  for (int round = 1; round < lanes; round *= 2) {
+    std::vector<Value> next;
+    for (int number = 0; number < lanes; ++number) {
+      std::vector<int> selection(lanes);
+      for (int lane = 0; lane < lanes; ++lane) {
+        selection[lane] = lane % 2 * lanes + number % 2 * (lanes / 2) + lane / 2;
+      }
+      next.push_back(
+          builder.pick({vectors[number / 2], vectors[(number + lanes) / 2]}, std::move(selection)));
+    }
+    vectors = std::move(next);
+  }
+  return vectors;
+}
 
 bool try_schedule_transpose(ProgramBuilder& program, const Body& body) {
   if (size_of(body.rows).range().max <= kLargestCompactSize) {

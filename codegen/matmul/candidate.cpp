@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/dtype.hpp"
+#include "codegen/cpu/schedule.hpp"
 #include "codegen/gpu/schedule.hpp"
 
 namespace kiln::codegen::matmul {
@@ -25,6 +26,13 @@ double result_elements(const Problem& problem) {
 }
 
 }  // namespace
+
+void emit_chosen(Problem problem, const Candidates& candidates) {
+  Choice choice = {.problem = problem.describe()};
+  std::ranges::transform(candidates, std::back_inserter(choice.candidates), &Candidate::name);
+  const std::size_t chosen = problem.program().choose(std::move(choice));
+  candidates[chosen].emit(std::move(problem));
+}
 
 double memory_microseconds(const Problem& problem) {
   double bytes = result_elements(problem) * problem.epilogue_bytes();
@@ -64,7 +72,8 @@ void launch_in_parts(Problem problem, int splits,
       problem.has_fixed_sizes() ? Index(splits) : program.symbols().hide(splits, {2, kMaxSplits});
   Body combine = problem.split_depth(count);
   launch(problem, count);
-  gpu::schedule_reduce(program, std::move(combine));
+  (program.target().is_gpu() ? gpu::schedule_reduce : schedule_for_cpu)(program,
+                                                                        std::move(combine));
 }
 
 void stage_operand(Problem& problem, int operand, DType dtype, bool along_depth) {

@@ -1,4 +1,4 @@
-// The ways to do a matmul on a GPU. Each template offers its configurations with a guess at their
+// The ways to do a matmul. On a GPU each template offers its configurations with a guess at their
 // times, and the quickest is taken unless a tuner has found better.
 #pragma once
 
@@ -17,6 +17,9 @@ struct Candidate {
 };
 
 using Candidates = std::vector<Candidate>;
+
+/// Emits the first candidate, unless a tuner has chosen another.
+void emit_chosen(Problem problem, const Candidates& candidates);
 
 /// Each of these adds nothing if its template does not suit the problem or the target.
 void add_hopper_candidates(const Problem& problem, Candidates& candidates);

@@ -48,10 +48,7 @@ void schedule_matmul(ProgramBuilder& program, Body body) {
   add_streamed_candidates(problem, candidates);
   candidates.push_back(reduction(problem));
   std::ranges::stable_sort(candidates, {}, &Candidate::microseconds);
-
-  Choice choice = {.problem = problem.describe()};
-  std::ranges::transform(candidates, std::back_inserter(choice.candidates), &Candidate::name);
-  candidates[program.choose(std::move(choice))].emit(std::move(problem));
+  emit_chosen(std::move(problem), candidates);
 }
 
 }  // namespace kiln::codegen

@@ -191,7 +191,7 @@ TEST_CASE("matmul with epilogues") {
 TEST_CASE("what follows a matmul joins its kernel" * doctest::test_suite("no device")) {
   for (const std::string results : kEpilogues) {
     const ir::Graph graph = parsed(one_line_program(epilogue_operands(4096, 1024), results));
-    for (const std::string target : {"sm_90a", "sm_80", "gfx942"}) {
+    for (const std::string target : {"sm_90a", "sm_80", "gfx942", "cpu"}) {
       const codegen::Program lowered =
           codegen::lower(graph, dense_call(graph, {{"M", 4096}}), parse_target(target));
       // Operands may be laid out afresh first, but nothing comes after.
@@ -247,6 +247,31 @@ TEST_CASE("matmul of quantised operands") {
   check_random({"x: f16[4, 128], w: i8[40, 128], s: f16[40, 1]", "linear(x, dequantize(w, s))"});
   check_random({"x: f32[70, 128], w: f8e4m3[40, 128], s: f32[40]",
                 "(quantize(x, 0.01, f8e4m3) @ w.T * 0.01 * s).astype(bf16), quantize(x, 0.3, i4)"});
+}
+
+// Several tiles and slices of the depth, each ending in a part of one, for every set of registers.
+TEST_CASE("matmul at the edges of the CPU's blocks") {
+  if (device_under_test().name() != "cpu") {
+    return;
+  }
+  const Program plain(named_operands("f32"), "a @ b");
+  const Program gated("x: bf16[M, K], w: i8[N, K], u: i8[N, K], s: bf16[N, 1]",
+                      "linear(x, dequantize(w, s), out_dtype=f32) * "
+                      "linear(x, dequantize(u, s), out_dtype=f32)");
+  const Dimensions many = {{"M", 277}, {"N", 291}, {"K", 263}};
+  const Dimensions few = {{"M", 7}, {"N", 37}, {"K", 2100}};
+  for (const Target& target : runnable_cpu_targets()) {
+    for (const Arrangement layout : {dense, column_major}) {
+      check_random(plain, many, Values::whole, {.arguments = {layout}, .target = target});
+      check_random(gated, few, Values::signs, {.arguments = {layout}, .target = target});
+    }
+  }
+  check_random(gated, many, Values::signs);
+  check_random(plain, {{"M", 13}, {"N", 1100}, {"K", 35}}, Values::whole);
+  check_random(plain, {{"M", 300}, {"N", 3}, {"K", 70}}, Values::whole,
+               {.arguments = {dense, column_major}});
+  check_random({"a: f64[B, 9, 70], b: f64[B, 70, 5]", "a @ b"}, {{"B", 300}}, Values::whole);
+  check_random({"a: f32[40, 70], b: f32[40, 70]", "einsum('bk,bk->b', a, b)"});
 }
 
 TEST_CASE("matmul of a batch of 70000" * doctest::test_suite("large")) {
