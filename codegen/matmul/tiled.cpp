@@ -211,7 +211,10 @@ bool fits(const Problem& problem, const TiledShape& shape) {
   const bool is_even =
       shape.unit ? lines * shape.step_bytes >= threads * kVectorAlignment
                  : depth >= 8 && depth <= 16 && lines * 8 >= threads && depth * 32 >= threads;
-  return is_even && sum_registers(problem, shape) <= kMostSumRegisters &&
+  // On RDNA a lane's part of the next stage, and its addresses, compete with the sums.
+  const bool is_rdna = target.backend == Backend::hip && target.generation >= 10;
+  const int copy_registers = is_rdna ? 2 * shape.stage_bytes() / threads / 4 : 0;
+  return is_even && sum_registers(problem, shape) + copy_registers <= kMostSumRegisters &&
          shape.stages * shape.stage_bytes() <= shared_limit(target);
 }
 

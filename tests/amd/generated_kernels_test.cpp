@@ -64,6 +64,12 @@ std::vector<KernelSource> kernels_of_kind(std::size_t kind, const Target& target
   return lower(fmt::format("def f({}):\n    return {}\n", parameters, results), target).kernels;
 }
 
+std::string assembly_of_first(const std::string& program, const char* processor) {
+  const Target target = parse_target(processor);
+  const KernelSource source = lower(program, target).kernels.at(0);
+  return detail::hiprtc_compiler().assembly({target, source.text, source.entry});
+}
+
 /// Compiles, and checks that each code object is for `target`.
 void compile_all(const std::vector<KernelSource>& sources, const Target& target) {
   use_temporary_cache();
@@ -152,25 +158,30 @@ TEST_CASE("matmuls use the matrix instructions that their processor has") {
   for (std::size_t number = 0; number < kForms.size(); ++number) {
     const auto& [name, dtype, instruction] = kForms[number];
     INFO(std::string(dtype), " for ", std::string(name));
-    const Target target = parse_target(name);
     // The streamed kernel and the tiled one take turns.
     const std::string program = fmt::format(
         "def f(a: {0}[{1}, 1024], b: {0}[8192, 1024]):\n    return matmul(a, b.T, tf32={2})\n",
         dtype, number % 2 == 0 ? 8 : 256, std::string_view(dtype) == "f32" ? "True" : "False");
-    const KernelSource source = lower(program, target).kernels.at(0);
-    const std::string assembly =
-        detail::hiprtc_compiler().assembly({target, source.text, source.entry});
+    const std::string assembly = assembly_of_first(program, name);
     CHECK(assembly.find(instruction) != std::string::npos);
     CHECK(assembly.find(", 0 bytes of scratch\n") != std::string::npos);
   }
 }
 
+TEST_CASE("WMMA runs with every lane, even where only some lanes' sums are used") {
+  for (const char* name : {"gfx1100", "gfx1201"}) {
+    INFO(std::string(name));
+    const std::string assembly =
+        assembly_of_first("def f(a: f16[3, 64], b: f16[8192, 64]):\n    return a @ b.T\n", name);
+    const std::size_t first_mask = std::min(assembly.find("v_cmpx"), assembly.find("saveexec"));
+    REQUIRE(first_mask != std::string::npos);
+    CHECK(assembly.rfind("v_wmma") < first_mask);
+  }
+}
+
 TEST_CASE("masked loads do not wait for one another where CDNA's packed adds use them") {
-  const Target target = parse_target("gfx942");
-  const KernelSource source =
-      lower("def f(x: f32[70001]):\n    return sum(x)\n", target).kernels.at(0);
   const std::string assembly =
-      detail::hiprtc_compiler().assembly({target, source.text, source.entry});
+      assembly_of_first("def f(x: f32[70001]):\n    return sum(x)\n", "gfx942");
   const std::size_t first = assembly.find("global_load_dwordx4");
   const std::size_t last = assembly.rfind("global_load_dwordx4");
   REQUIRE(first < last);

@@ -52,6 +52,9 @@ struct Unit {
   KILN_INLINE void multiply(Sum* sums, const Words* rows, const Words* columns) {
     auto held = part_of<Registers<Sum, kSums>>(sums, 0);
     instructions(held, rows, columns);
+    // WMMA needs every lane, but ROCm 6.3 will move it into a branch that only some of them take.
+    // It does not move an asm statement there.
+    asm("" : "+v"(held));
     __builtin_memcpy(sums, &held, sizeof(held));
   }
 #endif
