@@ -18,7 +18,7 @@ import torch
 from kilnbench import BUILD
 from kilnbench.binding import Function
 from kilnbench.checking import WrongResultError, check_product, poison
-from kilnbench.machines import Cpu, race
+from kilnbench.machines import Call, Cpu, race
 
 # Idle threads of OpenBLAS and of OpenMP spin for a while. After this many seconds all are asleep.
 PAUSE = 0.25
@@ -59,7 +59,7 @@ def _race(machine: Cpu, sizes: list[int], layouts: str, rounds: int) -> dict[str
         function = Function(machine.kiln, text, owner)
         results = function.empty_results(inputs)
         theirs = torch.empty_like(results[0])
-        calls = {
+        calls: dict[str, Call] = {
             "kiln": function.bind(inputs, results),
             "openblas": partial(np.matmul, a.numpy(), b.numpy(), out=theirs.numpy()),
         }

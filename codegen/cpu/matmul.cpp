@@ -23,10 +23,13 @@ void schedule_as_reduction(const Problem& problem) {
   schedule_for_cpu(problem.program(), problem.as_reduction());
 }
 
+bool has_plain_right(const Problem& problem) {
+  return problem.body().steps[problem.step_of(1)].kind == Step::Kind::load;
+}
+
 bool has_rows_for_dots(const Problem& problem) {
-  const bool is_plain = problem.body().steps[problem.step_of(1)].kind == Step::Kind::load;
-  return problem.program().assumptions().at_most(problem.rows().extent,
-                                                 is_plain ? kMostPlainDotRows : kMostDotRows);
+  return problem.program().assumptions().at_most(
+      problem.rows().extent, has_plain_right(problem) ? kMostPlainDotRows : kMostDotRows);
 }
 
 // The problem with its few lines as the rows, if it is one for dot products.
@@ -45,12 +48,14 @@ std::optional<Problem> as_dot_products(Problem problem) {
   return suits ? std::optional(std::move(problem)) : std::nullopt;
 }
 
-// Packing gains nothing if the larger operand is used once, or if there is next to no work.
+// A reduction does as well if there is next to no work, or if the larger operand is used once and
+// needs no unpacking.
 bool is_worth_packing(const Problem& problem) {
   Assumptions& assumptions = problem.program().assumptions();
   const Body& body = problem.body();
+  const bool unpacks_across = !has_plain_right(problem) && problem.is_read_along_lines(1);
   return (size_of(body.rows) * problem.depth().extent).range().max > kLargestCompactSize &&
-         !assumptions.at_most(problem.rows().extent, 1) &&
+         (unpacks_across || !assumptions.at_most(problem.rows().extent, 1)) &&
          !assumptions.at_most(problem.columns().extent, 1);
 }
 

@@ -178,8 +178,12 @@ std::optional<Run> Problem::main_run(int operand) const {
 }
 
 bool Problem::is_read_along_lines(int operand) const {
+  const ir::Axis& axis = lines(operand);
   return std::ranges::any_of(loads_of(step_of(operand)), [&](const Step& load) {
-    return is_contiguous_along(load.index, lines(operand)) &&
+    // i4 moves on a byte for every two lines.
+    const Index by_pairs =
+        substitute(load.index, ir::Indices{axis.variable}, ir::Indices{2 * axis.variable});
+    return (is_contiguous_along(load.index, axis) || is_contiguous_along(by_pairs, axis)) &&
            stride_of(load.index, depth().variable).value_or(0) != 0;
   });
 }
