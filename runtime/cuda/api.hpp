@@ -31,7 +31,7 @@ enum class CaptureStatus : int { none = 0, active = 1 };
 enum class MapElement : int { u8 = 0, u16 = 1, u32 = 2 };
 enum class MapInterleave : int { none = 0 };
 enum class MapSwizzle : int { bytes_128 = 3 };
-enum class MapPromotion : int { bytes_256 = 3 };
+enum class MapPromotion : int { bytes_128 = 2 };
 enum class MapFill : int { zeros = 0 };
 enum class LaunchAttributeName : int { may_start_early = 6 };
 // NOLINTEND(performance-enum-size)

@@ -84,7 +84,7 @@ class CudaDevice final : public runtime::Device {
                       reinterpret_cast<TensorMapHandle>(map.data()), element, shape.sizes.size(),
                       shape.address, shape.sizes.data(), shape.strides.data(), shape.box.data(),
                       kEveryElement.data(), MapInterleave::none, MapSwizzle::bytes_128,
-                      MapPromotion::bytes_256, MapFill::zeros),
+                      MapPromotion::bytes_128, MapFill::zeros),
                   "describe a tensor to the copy engine");
     std::ranges::copy(map, parameter.begin());
   }

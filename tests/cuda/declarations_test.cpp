@@ -58,7 +58,7 @@ TEST_CASE("the driver is declared as in cuda.h") {
   KILN_SAME(MapElement::u32, CU_TENSOR_MAP_DATA_TYPE_UINT32);
   KILN_SAME(MapInterleave::none, CU_TENSOR_MAP_INTERLEAVE_NONE);
   KILN_SAME(MapSwizzle::bytes_128, CU_TENSOR_MAP_SWIZZLE_128B);
-  KILN_SAME(MapPromotion::bytes_256, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
+  KILN_SAME(MapPromotion::bytes_128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
   KILN_SAME(MapFill::zeros, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   KILN_SAME(LaunchAttributeName::may_start_early,
             CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
