@@ -49,17 +49,19 @@ class AccumulationBounds {
     const HostArray magnitude = combine([](Real x, Real) { return finite_magnitude(x, 0); });
     const HostArray fractions =
         combine([](Real x, Real radius) { return Real(!is_whole(x, radius)); });
-    const auto bound_one = [&](std::int64_t offset, Real value, Real radius, Real total,
-                               Real rough) {
+    const HostArray errors = relative_errors_of_sum();
+    const auto bound_one = [&](std::int64_t offset, Real value, Real radius, Real total, Real rough,
+                               Real error) {
       if (!std::isfinite(radius + total)) {
         result_.mark_undetermined(offset);
       } else if (rough != 0 || total >= kFirstGap) {
-        widen(offset, value, radius + relative_error_ * (total + radius + Limits::min()));
+        widen(offset, value, radius + double{error} * (total + radius + Limits::min()));
       } else if (total == 0) {
         result_.mutable_low().set(offset, Scalar::from_double(f64, -0.0));
       }
     };
-    for_each_element<Real>(size(), bound_one, result_.value(), inherited, magnitude, fractions);
+    for_each_element<Real>(size(), bound_one, result_.value(), inherited, magnitude, fractions,
+                           errors);
     return std::move(result_);
   }
 
@@ -101,7 +103,7 @@ class AccumulationBounds {
         result_.mark_undetermined(offset);
       } else if (!a.is_whole || !b.is_whole || total >= first_gap) {
         // No partial sum exceeds that of all the terms of one sign.
-        const double partial = (double{total} + std::abs(value)) / 2 + radius + Limits::min();
+        const double partial = total / 2.0 + std::abs(value) / 2.0 + radius + Limits::min();
         widen(offset, value,
               radius + relative_error_ * (total + radius + Limits::min()) + truncation * partial);
       } else if (total == 0 && value == 0) {
@@ -174,10 +176,21 @@ class AccumulationBounds {
     if (const auto* scan = node_.as<Scan>()) {
       return shape[scan->axis];
     }
-    if (const auto* scatter = node_.as<ScatterAdd>()) {
-      return shape[scatter->axis] + 1;
-    }
     return operands_.back()->value().size() / std::max<std::int64_t>(size(), 1);
+  }
+
+  /// For each element. A scatter adds its terms one at a time, so all that meet in an element may
+  /// round the same way.
+  HostArray relative_errors_of_sum() const {
+    if (!node_.is<ScatterAdd>()) {
+      HostArray errors = result_.value();
+      transform_elements<Real>(errors, [&](Real) { return Real(relative_error_); }, errors);
+      return errors;
+    }
+    HostArray errors = combine([](Real, Real) { return Real{1}; });
+    const auto error_of = [](Real count) { return (count + 2) * Limits::epsilon() / 2; };
+    transform_elements<Real>(errors, error_of, errors);
+    return errors;
   }
 
   /// Runs the node on `function` of each term's value and radius, instead of on the terms.

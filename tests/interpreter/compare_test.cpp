@@ -89,6 +89,31 @@ TEST_CASE("a sum may be reordered, but may not lose an element") {
   CHECK_FALSE(whole.with_ulps(0, 1).agrees);
 }
 
+TEST_CASE("a scatter may round once for each term that meets in an element, and no more") {
+  constexpr std::int64_t kTerms = 20000;
+  HostArray positions = filled(i64, {kTerms + 1}, 0);
+  positions.set(kTerms, Scalar::from_integer(i64, 1));
+  const Subject subject("x: f32[2], i: i64[N], v: f32[N]", "scatter_add(x, 0, i, v)",
+                        {filled(f32, {2}, 0.5), positions, filled(f32, {kTerms + 1}, 0.1)});
+  float in_order = 0.5F;
+  for (std::int64_t i = 0; i < kTerms; ++i) {
+    in_order += 0.1F;
+  }
+  REQUIRE(std::abs(in_order - subject.right(0)) > 0.1);
+  CHECK(subject.with_value(0, in_order).agrees);
+  CHECK_FALSE(subject.with_value(0, subject.right(0) * (1 + 1.1 * kTerms * 0x1p-24)).agrees);
+  CHECK_FALSE(subject.with_ulps(1, 4).agrees);
+}
+
+TEST_CASE("a matmul near the largest f64 keeps its bound") {
+  const Subject subject("a: f64[1, 2], b: f64[2, 1]", "a @ b",
+                        {array_of(f64, {1, 2}, {1e308, 1e307}), array_of(f64, {2, 1}, {1.1, 0.3})});
+  CHECK(subject.with_ulps(0, 0).agrees);
+  CHECK(subject.with_ulps(0, 1).agrees);
+  CHECK_FALSE(subject.with_ulps(0, 8).agrees);
+  CHECK_FALSE(subject.with_value(0, NAN).agrees);
+}
+
 TEST_CASE("each element has a bound of its own") {
   const Subject subject("x: f32[3]", "softmax(x)", {array_of(f32, {0, 30, 1})});
   CHECK(subject.with_ulps(0, 2).agrees);
