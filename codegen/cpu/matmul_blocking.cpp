@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.hpp"
+#include "base/dtype.hpp"
 #include "base/error.hpp"
 #include "codegen/cpu/matmul_writer.hpp"
 
@@ -35,6 +36,10 @@ constexpr int kWantedTasks = 16;
 constexpr int kFewestTileRows = 96;
 constexpr int kFewestTileVectors = 8;
 
+constexpr int kCacheLineBytes = 64;
+constexpr int kFewestStints = 4;
+constexpr int kMostPrefetches = 4;
+
 void choose_registers(const matmul::Problem& problem, Blocking& blocking) {
   const matmul::Sizes sizes = problem.sizes();
   const int registers = sum_registers(problem.program().target());
@@ -58,6 +63,32 @@ Index units_in_tile(const matmul::Problem& problem, const Index& extent, int uni
     return 1;
   }
   return problem.has_fixed_sizes() ? each : problem.program().symbols().hide(each, {1, most});
+}
+
+// Prefetches that came in a burst would stall the core as loads do, so they are spread thinly.
+void choose_prefetches(const matmul::Problem& problem, Blocking& blocking) {
+  const int line_elements = kCacheLineBytes / dtype_bytes(problem.sum_dtype());
+  const matmul::Sizes sizes = problem.sizes();
+  blocking.stint = blocking.depth;
+  if (!blocking.packs_panels || blocking.depth < kFewestStints * line_elements) {
+    return;
+  }
+  blocking.stint = line_elements;
+  const std::int64_t panels = blocking.panels.range().max;
+  const std::int64_t strips =
+      std::min(blocking.strips.range().max, ceil_div(sizes.rows, blocking.strip_rows));
+  const auto share = [](std::int64_t runs, std::int64_t takers) {
+    return static_cast<int>(std::min<std::int64_t>(ceil_div(runs, takers), kMostPrefetches));
+  };
+  if (strips > 1) {
+    blocking.left_prefetches =
+        share(problem.is_read_along_lines(0) ? blocking.stint : blocking.strip_rows, panels);
+  }
+  if (problem.depth().extent.range().max > blocking.depth) {
+    const std::int64_t columns = blocking.tile_columns().range().max;
+    blocking.right_prefetches =
+        share(problem.is_read_along_lines(1) ? blocking.depth : columns, strips * panels);
+  }
 }
 
 }  // namespace
@@ -102,6 +133,7 @@ Blocking choose_blocking(const matmul::Problem& problem) {
   const auto most_splits = static_cast<std::int64_t>(std::max(kWantedTasks / tasks(), 1.0));
   blocking.splits = static_cast<int>(
       std::clamp<std::int64_t>(sizes.depth / limits.shortest_split, 1, most_splits));
+  choose_prefetches(problem, blocking);
   return blocking;
 }
 

@@ -20,6 +20,12 @@ struct Blocking {
   ir::Index strips;
   ir::Index panels;
 
+  /// What is packed next is prefetched while multiplying: after every `stint` steps of the depth,
+  /// so many cache lines of the left operand and of each right one.
+  std::int64_t stint = 1;
+  int left_prefetches = 0;
+  int right_prefetches = 0;
+
   int splits = 1;  ///< How many tasks share the depth of a tile.
 
   int panel_columns() const { return panel_vectors * lanes; }

@@ -57,6 +57,15 @@ class PackedSchedule {
     Index length;
   };
 
+  /// Where a strip meets a panel, in one slice.
+  struct Patch {
+    Index strip;
+    Index panel;
+    Span rows;     ///< The strip's.
+    Span columns;  ///< The tile's.
+    Span depth;
+  };
+
   int buffer(std::int64_t size) { return out_.builder().shared_buffer(problem_.sum_dtype(), size); }
 
   Span span_of(const ir::Axis& axis, const Index& start, const Index& most) {
@@ -89,7 +98,7 @@ class PackedSchedule {
         const Span own = span_of(problem_.rows(), row + held, blocking_.strip_rows);
         pack_strip(own, depth);
         for_each(ceil_div(columns.length, blocking_.panel_columns()), [&](const Index& panel) {
-          add_to_sums(multiply(columns, panel, depth), held, panel, slice);
+          add_to_sums(multiply({strip, panel, own, columns, depth}), held, panel, slice);
         });
         out_.builder().branch(out_.indices().below(slices - 2, slice), [&] {
           for_each(own.length, [&](const Index& line) {
@@ -180,7 +189,9 @@ class PackedSchedule {
   }
 
   // The same if nothing was packed.
-  std::vector<Value> read_panel(const Index& first_column, const Index& depth) {
+  std::vector<Value> read_panel(const Patch& patch, Value step) {
+    const Index first_column = patch.columns.start + patch.panel * blocking_.panel_columns();
+    const Index depth = patch.depth.start + out_.indices().bind(step, blocking_.depth);
     const Index& extent = problem_.columns().extent;
     const bool is_whole = floor_mod(extent, blocking_.panel_columns()) == 0;
     std::vector<Value> vectors;
@@ -194,30 +205,69 @@ class PackedSchedule {
     return vectors;
   }
 
-  // Returns a variable for each row, product and vector.
-  std::vector<Value> multiply(const Span& columns, const Index& panel, const Span& depth) {
-    Builder& builder = out_.builder();
-    const int vectors = panel_width_ / lanes_;
-    std::vector<Value> sums(static_cast<std::size_t>(blocking_.strip_rows) * vectors);
-    std::ranges::generate(sums, [&] { return builder.variable(out_.zeros()); });
-    const Value end = wide(depth.length);
-    const Value zero = wide(0);
-    builder.loop(zero, end, wide(1), [&](Value step) {
-      const std::vector<Value> rights =
-          blocking_.packs_panels
-              ? load_panel(panel, step)
-              : read_panel(columns.start + panel * blocking_.panel_columns(),
-                           depth.start + out_.indices().bind(step, blocking_.depth));
-      const Value down = builder.multiply(step, wide(strip_depth_pitch_));
-      for (int row = 0; row < blocking_.strip_rows; ++row) {
-        const Value offset = builder.add(down, wide(row * (strip_is_turned_ ? 1 : line_pitch_)));
-        const Value left = builder.splat(builder.load(strip_, offset), lanes_);
-        for (int vector = 0; vector < vectors; ++vector) {
-          out_.multiply_add(sums[row * vectors + vector], left, rights[vector]);
-        }
+  // The next strip. Each panel takes some of the runs in which it is read.
+  void prefetch_left(const Patch& patch, const Index& step) {
+    const Index next = patch.rows.start + blocking_.strip_rows;
+    const int last = blocking_.strip_rows - 1;
+    for (int number = 0; number < blocking_.left_prefetches; ++number) {
+      const Index run = patch.panel * blocking_.left_prefetches + number;
+      if (strip_is_turned_) {
+        out_.prefetch(0, next + last, patch.depth.start + step + run);
+      } else {
+        out_.prefetch(0, next + min(run, last), patch.depth.start + step);
       }
-    });
+    }
+  }
+
+  // The panels of the next slice. Each patch takes some of their runs.
+  void prefetch_right(int operand, const Patch& patch, const Index& step) {
+    const Index next = patch.depth.start + blocking_.depth;
+    const Index last = patch.columns.length - 1;
+    for (int number = 0; number < blocking_.right_prefetches; ++number) {
+      const Index run =
+          (patch.strip * blocking_.panels + patch.panel) * blocking_.right_prefetches + number;
+      if (problem_.is_read_along_lines(operand)) {
+        out_.prefetch(operand, patch.columns.start + min(step, last),
+                      next + min(run, blocking_.depth - 1));
+      } else {
+        out_.prefetch(operand, patch.columns.start + min(run, last), next + step);
+      }
+    }
+  }
+
+  // Returns a variable for each row, product and vector.
+  std::vector<Value> multiply(const Patch& patch) {
+    Builder& builder = out_.builder();
+    std::vector<Value> sums(static_cast<std::size_t>(blocking_.strip_rows) * panel_width_ / lanes_);
+    std::ranges::generate(sums, [&] { return builder.variable(out_.zeros()); });
+    const Index& steps = patch.depth.length;
+    for_each(blocking_.stint == blocking_.depth ? 1 : ceil_div(steps, blocking_.stint),
+             [&](const Index& stint) {
+               const Index first = stint * blocking_.stint;
+               prefetch_left(patch, first);
+               for (int operand = 1; operand < problem_.operands(); ++operand) {
+                 prefetch_right(operand, patch, first);
+               }
+               const Value begin = wide(first);
+               const Value end = wide(min(first + blocking_.stint, steps));
+               builder.loop(begin, end, wide(1), [&](Value step) { add_step(sums, patch, step); });
+             });
     return sums;
+  }
+
+  void add_step(const std::vector<Value>& sums, const Patch& patch, Value step) {
+    Builder& builder = out_.builder();
+    const std::vector<Value> rights =
+        blocking_.packs_panels ? load_panel(patch.panel, step) : read_panel(patch, step);
+    const Value down = builder.multiply(step, wide(strip_depth_pitch_));
+    auto sum = sums.begin();
+    for (int row = 0; row < blocking_.strip_rows; ++row) {
+      const Value offset = builder.add(down, wide(row * (strip_is_turned_ ? 1 : line_pitch_)));
+      const Value left = builder.splat(builder.load(strip_, offset), lanes_);
+      for (const Value right : rights) {
+        out_.multiply_add(*sum++, left, right);
+      }
+    }
   }
 
   void add_to_sums(const std::vector<Value>& sums, const Index& held, const Index& panel,

@@ -4,7 +4,6 @@
 #include "base/dtype.hpp"
 #include "codegen/cpu/segments.hpp"
 #include "codegen/kernel/element.hpp"
-#include "codegen/schedule/point.hpp"
 #include "codegen/schedule/walk.hpp"
 
 namespace kiln::codegen::cpu {
@@ -83,9 +82,21 @@ void MatmulWriter::for_each_vector(const ir::Axis& axis, const Index& length, in
   });
 }
 
+Point MatmulWriter::point_of(int operand, const Index& line, const Index& depth, Value mask) {
+  const Indices place = operand == 0 ? Indices{line, 0, depth} : Indices{0, line, depth};
+  return {writer_, concatenated(batch_, place), lanes_, mask};
+}
+
+void MatmulWriter::prefetch(int number, const Index& line, const Index& depth) {
+  if (problem_.strided_matrix(number)) {
+    const Step& load = problem_.body().steps[problem_.step_of(number)];
+    const Index offset = point_of(number, line, depth, {}).locate(load.index);
+    builder().prefetch(writer_.buffer(load.number), indices().emit(offset));
+  }
+}
+
 Value MatmulWriter::operand(int number, const Index& line, const Index& depth, Value mask) {
-  const Indices place = number == 0 ? Indices{line, 0, depth} : Indices{0, line, depth};
-  Point point(writer_, concatenated(batch_, place), lanes_, mask);
+  Point point = point_of(number, line, depth, mask);
   const int step = problem_.step_of(number);
   const Value widened =
       emit_cast(builder(), point.value(step), point.steps()[step].dtype, problem_.sum_dtype());

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "codegen/matmul/problem.hpp"
-#include "codegen/schedule/kernel_writer.hpp"
+#include "codegen/schedule/point.hpp"
 
 namespace kiln::codegen::cpu {
 
@@ -48,6 +48,9 @@ class MatmulWriter {
   /// `line` or `depth` holds the lane.
   Value operand(int number, const ir::Index& line, const ir::Index& depth, Value mask);
 
+  /// Asks for an element of an operand, if that is a plain load. It need not exist.
+  void prefetch(int number, const ir::Index& line, const ir::Index& depth);
+
   /// Adds `left * right` to the variable `sum`.
   void multiply_add(Value sum, Value left, Value right);
 
@@ -63,6 +66,8 @@ class MatmulWriter {
                   const ir::Index& width);
 
  private:
+  Point point_of(int operand, const ir::Index& line, const ir::Index& depth, Value mask);
+
   const matmul::Problem& problem_;
   KernelWriter writer_;
   int lanes_;
