@@ -64,20 +64,24 @@ TEST_CASE("a warm call allocates nothing") {
 }
 
 TEST_CASE("a warm call through the C API allocates nothing") {
-  std::array<float, 2> x = {1, 2};
+  const std::string device(device_under_test().name());
+  if (device.starts_with("emu:")) {
+    return skip("the emulator allocates as it runs a kernel");
+  }
+  const Tensor x = tensor_of({1, 2});
+  x.device().synchronize();
   const std::int64_t size = 2;
   kiln_function* function = nullptr;
   kiln_stream* stream = nullptr;
   kiln_tensor* tensor = nullptr;
-  use_temporary_cache();
   REQUIRE(kiln_function_parse("def f(x: f32[N]): return x + 1", nullptr, 0, &function) == 0);
-  REQUIRE(kiln_stream_create("cpu", &stream) == 0);
-  REQUIRE(kiln_tensor_borrow("cpu", x.data(), KILN_F32, 1, &size, nullptr, &tensor) == 0);
+  REQUIRE(kiln_stream_create(device.c_str(), &stream) == 0);
+  REQUIRE(kiln_tensor_borrow(device.c_str(), x.data(), KILN_F32, 1, &size, nullptr, &tensor) == 0);
   const kiln_argument argument = {.tensor = tensor};
   CHECK(allocations_when_warm(
             [&] { kiln_function_run(function, stream, &argument, 1, &tensor, 1); }) == 0);
   CHECK(kiln_stream_synchronize(stream) == 0);
-  CHECK(x == std::array<float, 2>{12, 13});
+  CHECK(values_of(x) == Numbers{12, 13});
   kiln_tensor_destroy(tensor);
   kiln_stream_destroy(stream);
   kiln_function_destroy(function);

@@ -4,8 +4,11 @@
 #include <filesystem>
 #include <utility>
 
+#include "codegen/matmul/schedule.hpp"
+#include "jit/from_graph.hpp"
 #include "jit/tuning/race.hpp"
 #include "jit/tuning/tuner.hpp"
+#include "ops/program_text.hpp"
 #include "tests/support/failures.hpp"
 #include "tests/support/program.hpp"
 
@@ -38,16 +41,23 @@ std::vector<Argument> uploaded(const Arrays& inputs) {
   return arguments;
 }
 
+detail::VariantRequest request_for(const Program& program, const Arrays& inputs) {
+  return {.graph = program.graph(),
+          .call = call_of(program.graph(), inputs, {}),
+          .device = runtime::Access::of(device_under_test())};
+}
+
+std::string launches_in(const std::string& explanation) {
+  return explanation.substr(0, explanation.find("workspace:"));
+}
+
 // With it, the later a candidate of the first problem is listed, the faster it seems.
 class RiggedTuner : public detail::Tuner {
  public:
-  /// The last `spoiled` of the first problem's `candidates` launch only half of their blocks.
+  /// The last `spoiled` of the first problem's `candidates` write only half of what they should.
   static Tuning tune(const Program& program, const Arrays& inputs, int candidates, int spoiled) {
-    const detail::VariantRequest request = {.graph = program.graph(),
-                                            .call = call_of(program.graph(), inputs, {}),
-                                            .device = runtime::Access::of(device_under_test())};
     const std::vector<Argument> arguments = uploaded(inputs);
-    return RiggedTuner(request, candidates, spoiled)
+    return RiggedTuner(request_for(program, inputs), candidates, spoiled)
         .run({.given = arguments}, program.function().result_types(arguments));
   }
 
@@ -63,12 +73,16 @@ class RiggedTuner : public detail::Tuner {
   }
 
   codegen::Program lower(const Chosen& chosen) const override {
-    codegen::Program program = Tuner::lower(chosen);
     const bool is_reference = !std::exchange(has_reference_, true);
-    if (!is_reference && first_spoiled_ <= place_of(chosen) && place_of(chosen) < end_) {
-      std::vector<Formula::Step>& steps = program.plan.launches.at(0).blocks.steps;
-      steps.insert(steps.end(), {{Formula::Op::constant, 2}, {Formula::Op::floor_div}});
+    if (is_reference || place_of(chosen) < first_spoiled_ || place_of(chosen) >= end_) {
+      return Tuner::lower(chosen);
     }
+    // A template's blocks may share out the tiles, and finish them all however few they are.
+    Chosen plain = chosen;
+    plain.at(0) = codegen::kPlainMatmul;
+    codegen::Program program = Tuner::lower(plain);
+    std::vector<Formula::Step>& steps = program.plan.launches.at(0).blocks.steps;
+    steps.insert(steps.end(), {{Formula::Op::constant, 2}, {Formula::Op::floor_div}});
     return program;
   }
 
@@ -83,6 +97,11 @@ class RiggedTuner : public detail::Tuner {
 };
 
 constexpr const char* kRows = "def f(a: bf16[M, 64], b: bf16[96, 64]): return a @ b.T";
+constexpr const char* kMasked =
+    "def f(a: bf16[M, 64], b: bf16[96, 64]): return where(arange(96) < 48, a @ b.T, -3e38)";
+constexpr const char* kLayers =
+    "def f(ids: i64[48], table: bf16[7, 64], w: bf16[64, 64], v: bf16[32, 64]):\n"
+    "  return relu(embedding(ids, table) @ w.T) @ v.T @ v @ v.T";
 
 TEST_CASE_FIXTURE(OwnStore, "tuning an update in place leaves it to be applied once") {
   const std::vector<JitOptions::InPlace> in_place = {{.result = 0, .arg = 0}};
@@ -116,7 +135,7 @@ TEST_CASE_FIXTURE(OwnStore, "tuning an update in place leaves it to be applied o
 
 TEST_CASE_FIXTURE(OwnStore, "a candidate that writes half its output is rejected, however fast") {
   // The huge values of the mask must not loosen the check.
-  Program program("a: bf16[M, 64], b: bf16[96, 64]", "where(arange(96) < 48, a @ b.T, -3e38)");
+  Program program(kMasked);
   const Arrays inputs = program.draw({{"M", 100}});
   const Tuning::Problem problem = RiggedTuner::tune(program, inputs, 3, 1).problems.at(0);
   CHECK(has(problem.candidates.at(2).rejection, "of the 9600 elements of result 0 are wrong"));
@@ -130,8 +149,7 @@ TEST_CASE_FIXTURE(OwnStore, "a candidate that writes half its output is rejected
 }
 
 TEST_CASE_FIXTURE(OwnStore, "so is one that writes half a temporary; like products go together") {
-  Program program("ids: i64[48], table: bf16[7, 64], w: bf16[64, 64], v: bf16[32, 64]",
-                  "relu(embedding(ids, table) @ w) @ v.T @ v @ v.T");
+  Program program(kLayers);
   Arrays inputs = program.draw();
   inputs[0] = Random(2).integers(i64, {48}, 0, 6);
   const Tuning tuning = RiggedTuner::tune(program, inputs, 3, 1);
@@ -150,11 +168,14 @@ TEST_CASE_FIXTURE(OwnStore, "a winner serves its class of sizes, while it makes 
   const std::string untuned = plan_for(100);
   const std::string larger = plan_for(200);
   const Tuning tuning = RiggedTuner::tune(program, program.draw({{"M", 100}}), 2, 0);
-  const std::string winner = tuning.problems.at(0).candidates.at(1).name;
-  REQUIRE(!has(untuned, winner));
+  detail::VariantRequest request = request_for(program, program.draw({{"M", 100}}));
+  request.options.explain = true;
+  const std::string winner =
+      launches_in(request.lower({tuning.problems.at(0).candidates.at(1).name}).explanation);
+  REQUIRE(launches_in(untuned) != winner);
 
-  CHECK(has(plan_for(100), winner));
-  CHECK(has(plan_for(77), winner));
+  CHECK(launches_in(plan_for(100)) == winner);
+  CHECK(launches_in(plan_for(77)) == winner);
   CHECK(plan_for(200) == larger);
   CHECK(!has(plan_for(100, {.fast_math = true}), "tuned"));
   const std::int64_t compiled = statistics().compiled;
@@ -197,6 +218,18 @@ TEST_CASE_FIXTURE(OwnStore, "tuning that can't be done says so before it starts"
 }
 
 TEST_SUITE("no device") {
+  TEST_CASE("the rigged programs have enough candidates on a real GPU too") {
+    const auto candidates_of = [](const char* text, const detail::Dimensions& sizes) {
+      const ir::Graph graph = ops::parse_program(text, "<text>");
+      return detail::lower_dense(graph, sizes, parse_target("sm_90a"))
+          .choices.at(0)
+          .candidates.size();
+    };
+    CHECK(candidates_of(kRows, {{"M", 100}}) >= 2);
+    CHECK(candidates_of(kMasked, {{"M", 100}}) >= 3);
+    CHECK(candidates_of(kLayers, {}) >= 3);
+  }
+
   // The fixture stands for users' files: it must never be changed or renamed.
   TEST_CASE_FIXTURE(OwnStore, "a result of version 1 is found and read") {
     std::filesystem::copy(KILN_TUNING_FIXTURES, folder.path());
