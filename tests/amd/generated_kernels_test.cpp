@@ -127,6 +127,7 @@ TEST_CASE("the yardstick's kernels use 16-byte loads and no scratch memory") {
         const std::string assembly =
             detail::hiprtc_compiler().assembly({target, source.text, source.entry});
         CHECK(assembly.find(", 0 bytes of scratch\n") != std::string::npos);
+        CHECK(assembly.find("flat_store") == std::string::npos);
         if (&source != &main || has_no_unit) {
           continue;
         }

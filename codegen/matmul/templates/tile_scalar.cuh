@@ -173,12 +173,19 @@ KILN_INLINE void multiply_stage(WaveSums& sums, const char* stage, u32 lane, u32
   }
 }
 
-// An element at a time: wide stores would fix the sums' registers, and so their banks.
+// An element at a time: wide stores would fix the sums' registers, and so their banks. But AMD's
+// compiler makes a volatile store a flat one, and waits for each.
+#ifdef __CUDA_ARCH__
+using PatchSum = volatile Sum;
+#else
+using PatchSum = Sum;
+#endif
+
 KILN_INLINE void fill_patch(char* patch, const WaveSums& sums, int down, u32 lane) {
 #pragma unroll
   for (int i = 0; i < kRunRows * kLaneColumns; ++i) {
     const int row = i / kLaneColumns;
-    *(volatile Sum*)in_patch(patch, row_of(lane, row), column_of(lane, i % kLaneColumns)) =
+    *(PatchSum*)in_patch(patch, row_of(lane, row), column_of(lane, i % kLaneColumns)) =
         sums[down * kRunRows + row][i % kLaneColumns];
   }
 }
