@@ -31,6 +31,7 @@ constexpr int kShortestRaggedRow = 128;
 // With no more vectors in a row than this, a thread takes one from each of several rows.
 constexpr int kFewVectors = 4;
 constexpr int kMostGuessedLanes = 4;
+constexpr int kMostNamedSlots = 4;
 
 constexpr int kWideColumnTile = 32;
 constexpr int kWideColumnVectors = 512;
@@ -85,10 +86,11 @@ class LayoutChooser {
     if (body_.rows.empty()) {
       return false;
     }
-    // A pooling window, or a row that fits one vector, is not worth a team.
+    // A pooling window, or a few scattered elements, are not worth a team.
     const std::int64_t most = length_.range().max;
-    const bool is_tiny = body_.columns.size() > 1 ? most <= kLongestSerialColumn
-                                                  : most <= kVectorAlignment / main.bytes;
+    const bool is_tiny = body_.columns.size() > 1
+                             ? most <= kLongestSerialColumn
+                             : !along_columns && most <= kVectorAlignment / main.bytes;
     if (is_tiny && std::ranges::all_of(body_.stores, &Store::per_row)) {
       return true;
     }
@@ -160,8 +162,9 @@ class LayoutChooser {
       return assumptions_.at_most(vectors, std::int64_t{threads} * slots);
     };
     const bool is_fixed = vectors.constant().has_value();
-    if (fits(target_.wave, usual)) {
-      hold_in_sub_wave(vectors, usual);
+    const int in_sub_wave = is_fixed ? usual : std::min(usual, kMostNamedSlots);
+    if (fits(target_.wave, in_sub_wave)) {
+      hold_in_sub_wave(vectors, in_sub_wave, usual);
     } else if (is_scan_) {
       const int threads = fits(kBlockThreads / 2, usual)   ? kBlockThreads / 4
                           : fits(2 * kBlockThreads, usual) ? kBlockThreads
@@ -185,7 +188,8 @@ class LayoutChooser {
     }
   }
 
-  void hold_in_sub_wave(const Index& vectors, int slots) {
+  // A thread takes at most `slots` vectors of one row, and `vectors_each` in all.
+  void hold_in_sub_wave(const Index& vectors, int slots, int vectors_each) {
     const std::optional<std::int64_t> fixed = vectors.constant();
     const bool are_few = !layout_.ragged && assumptions_.at_most(vectors, kFewVectors);
     // A kernel for a named width has all its slots whatever the width, so it does best to fill
@@ -197,15 +201,22 @@ class LayoutChooser {
                                  std::int64_t{team} * (team < narrowest_with_slots ? 1 : slots))) {
       team *= 2;
     }
-    const int needed =
+    int needed =
         fixed ? static_cast<int>(std::max<std::int64_t>(kiln::ceil_div(*fixed, team), 1)) : slots;
+    // An idle slot costs a ragged row so much that each count is worth a binary.
+    while (!fixed && layout_.ragged && needed > 2 &&
+           assumptions_.at_most(vectors, std::int64_t{team} * (needed - 1))) {
+      --needed;
+    }
     layout_.held = true;
-    layout_.threads = kSubWaveBlockThreads;
+    // Blocks start only so fast, so with narrow vectors each needs more threads.
+    layout_.threads = kSubWaveBlockThreads * (layout_.lanes < vector_lanes(body_) ? 2 : 1);
     layout_.team = launch_value(team, are_few ? kFewVectors : target_.wave, vectors);
     layout_.slots = are_few ? 1 : needed;
     const bool has_many_rows =
         size_of(body_.rows).range().max > std::int64_t{target_.processors} * kMaxThreads;
-    layout_.rows_per_team = has_many_rows && !is_scan_ ? std::max(slots / layout_.slots, 1) : 1;
+    layout_.rows_per_team =
+        has_many_rows && !is_scan_ ? std::max(vectors_each / layout_.slots, 1) : 1;
   }
 
   void hold_in_blocks(const Index& vectors, int slots, int cluster, int max_threads) {

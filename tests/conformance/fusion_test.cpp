@@ -99,12 +99,19 @@ TEST_CASE("an update in place reads the old values, wherever they are") {
       .check_random({}, Values::ordinary, {.in_place = {{0, 0}, {1, 1}}});
 }
 
+TEST_CASE("costly pieces of a concatenation, which take nested branches, are each read") {
+  Program("x: f8e5m2[R, C]",
+          "cumsum(concatenate([softmax(x)[:, :1], softmax(x)[:, :1], softmax(x)[:, :1]], axis=1), "
+          "axis=1)")
+      .check_random({{"R", 33}, {"C", 6}}, Values::whole);
+}
+
 TEST_CASE("the variant for any size has every kind of kernel") {
   Program program(listed_program(
       "x: f32[R, C], i: i32[R, C]",
       {"softmax(x)", "sum(x, axis=0)", "sum(x)", "x.T", "cumsum(x, axis=1)", "cumsum(x, axis=0)",
        "take_along_axis(x, i % C, axis=1)", "scatter_add(x, 0, i % R, x)"}));
-  for (const auto& [rows, width] : {std::pair{1, 1}, {0, 5}, {67, 129}, {3, 5000}}) {
+  for (const auto& [rows, width] : {std::pair{1, 1}, {0, 5}, {67, 129}, {9, 1}, {3, 5000}}) {
     program.check_random({{"R", rows}, {"C", width}}, Values::whole, {.any_size = true});
   }
 }
