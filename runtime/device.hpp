@@ -72,7 +72,8 @@ class Stream {
   virtual ~Stream() = default;
   virtual Device& device() const = 0;
 
-  /// `arguments` holds the kernel's parameters as a C struct would. It is copied before returning.
+  /// `arguments` holds the kernel's parameters as a C struct would, with no padding after the last.
+  /// It is copied before returning.
   virtual void launch(const Kernel& kernel, const LaunchShape& shape,
                       std::span<const std::byte> arguments) = 0;
 

@@ -107,6 +107,7 @@ struct LaunchConfiguration {
     Result(TensorMapHandle, MapElement, unsigned, void*, const std::uint64_t*,                    \
            const std::uint64_t*, const unsigned*, const unsigned*, MapInterleave, MapSwizzle,     \
            MapPromotion, MapFill))                                                                \
+  X(cuLaunchKernelEx, Result(const LaunchConfiguration*, FunctionHandle, void**, void**))         \
   X(cuStreamCreate, Result(StreamHandle*, unsigned))                                              \
   X(cuStreamQuery, Result(StreamHandle))                                                          \
   X(cuStreamSynchronize, Result(StreamHandle))                                                    \
@@ -123,15 +124,9 @@ struct LaunchConfiguration {
   X(cuEventSynchronize, Result(EventHandle))                                                      \
   X(cuEventElapsedTime, Result(float*, EventHandle, EventHandle))
 
-/// Likewise for those that Kiln does without on a driver older than 12.4.
-#define KILN_CUDA_OPTIONAL_ENTRY_POINTS(X)                                                \
-  X(cuLaunchKernelEx, Result(const LaunchConfiguration*, FunctionHandle, void**, void**)) \
-  X(cuFuncGetParamInfo, Result(FunctionHandle, std::size_t, std::size_t*, std::size_t*))
-
 struct Api {
 #define KILN_DECLARE(symbol, type) std::add_pointer_t<type> symbol = nullptr;
   KILN_CUDA_ENTRY_POINTS(KILN_DECLARE)
-  KILN_CUDA_OPTIONAL_ENTRY_POINTS(KILN_DECLARE)
 #undef KILN_DECLARE
 };
 

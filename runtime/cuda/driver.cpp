@@ -15,14 +15,15 @@ Driver start_driver() {
   const Library library = Library::open("NVIDIA's driver", candidates);
   Driver driver;
 #define KILN_BIND(symbol, type) library.bind(driver.symbol, #symbol);
-#define KILN_FIND(symbol, type) driver.symbol = library.find<type>(#symbol);
   KILN_CUDA_ENTRY_POINTS(KILN_BIND)
-  KILN_CUDA_OPTIONAL_ENTRY_POINTS(KILN_FIND)
-#undef KILN_FIND
 #undef KILN_BIND
   if (const Result result = driver.cuInit(0); result != Result::success) {
     fail(ErrorKind::unavailable, "NVIDIA's driver did not start: {}", driver.describe(result));
   }
+  constexpr int kCapturesEarlyStarts = 12030;
+  int version = 0;
+  driver.check(driver.cuDriverGetVersion(&version), "report its version");
+  driver.can_start_early = version >= kCapturesEarlyStarts;
   return driver;
 }
 

@@ -30,6 +30,9 @@ struct Driver : Api {
   /// The newest CUDA that it supports, such as "13.0".
   std::string version() const;
 
+  /// Whether a kernel may start before its predecessor ends, in a captured graph too.
+  bool can_start_early = false;
+
  private:
   [[noreturn]] void raise(Result result, std::string_view action) const;
 };

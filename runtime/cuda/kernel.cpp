@@ -37,19 +37,6 @@ ModuleHandle load_module(const Context& context, const runtime::Binary& binary,
   return module;
 }
 
-std::optional<std::size_t> measure_parameters(const Driver& driver, FunctionHandle function) {
-  std::optional<std::size_t> end;
-  std::size_t offset = 0;
-  std::size_t bytes = 0;
-  for (std::size_t number = 0;
-       driver.cuFuncGetParamInfo != nullptr &&
-       driver.cuFuncGetParamInfo(function, number, &offset, &bytes) == Result::success;
-       ++number) {
-    end = offset + bytes;
-  }
-  return end;
-}
-
 }  // namespace
 
 CudaKernel::CudaKernel(const Context& context, Spares<ModuleHandle>& retired,
@@ -63,7 +50,6 @@ CudaKernel::CudaKernel(const Context& context, Spares<ModuleHandle>& retired,
     retired.add(module_);
     driver.check(result, fmt::format("find kernel {} in its binary", entry));
   }
-  parameter_bytes_ = measure_parameters(driver, function_);
 }
 
 void CudaKernel::allow_large_shared_memory() const {

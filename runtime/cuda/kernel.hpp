@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <mutex>
-#include <optional>
 #include <string>
 
 #include "runtime/cuda/driver.hpp"
@@ -20,10 +19,6 @@ class CudaKernel final : public runtime::Kernel {
 
   FunctionHandle function() const { return function_; }
 
-  /// Where the last parameter ends, if the driver can tell. It refuses a longer argument block,
-  /// such as a struct with padding at its end.
-  const std::optional<std::size_t>& parameter_bytes() const { return parameter_bytes_; }
-
   /// Lets launches ask for all the shared memory that a block can have.
   void allow_large_shared_memory() const;
 
@@ -32,7 +27,6 @@ class CudaKernel final : public runtime::Kernel {
   Spares<ModuleHandle>& retired_;
   ModuleHandle module_ = nullptr;
   FunctionHandle function_ = nullptr;
-  std::optional<std::size_t> parameter_bytes_;
   mutable std::once_flag large_shared_memory_allowed_;
 };
 

@@ -56,8 +56,7 @@ void CudaStream::launch(const runtime::Kernel& kernel, const runtime::LaunchShap
                         std::span<const std::byte> arguments) {
   const auto& loaded = static_cast<const CudaKernel&>(kernel);
   const bool one_by_one = !shape.parameter_offsets.empty();
-  std::size_t bytes = one_by_one ? 0 : loaded.parameter_bytes().value_or(arguments.size());
-  ensure(bytes <= arguments.size(), "a launch gives each of the kernel's parameters");
+  std::size_t bytes = one_by_one ? 0 : arguments.size();
   const ContextScope scope(gpu_.context);
   if (is_capturing()) [[unlikely]] {
     current_capture()->keep(kernel.shared_from_this());
@@ -74,11 +73,9 @@ void CudaStream::launch(const runtime::Kernel& kernel, const runtime::LaunchShap
                          [&](int offset) { return const_cast<std::byte*>(&arguments[offset]); });
   void** const each = one_by_one ? parameters.data() : nullptr;
   void** const together = bytes > 0 ? extra.data() : nullptr;
-  // A kernel that runs in clusters declares their size itself, with __cluster_dims__. A driver too
-  // old to describe parameters may also be too old to capture an early start in a graph.
+  // A kernel that runs in clusters declares their size itself, with __cluster_dims__.
   Result result = Result::success;
-  if (shape.starts_early && driver_.cuFuncGetParamInfo != nullptr &&
-      driver_.cuLaunchKernelEx != nullptr) {
+  if (shape.starts_early && driver_.can_start_early) {
     LaunchAttribute early = {LaunchAttributeName::may_start_early, {1}};
     const LaunchConfiguration configuration = {
         shape.blocks, shape.threads, shape.dynamic_shared_bytes, handle_, &early, 1};

@@ -78,7 +78,8 @@ struct Caller {
 
   static void launch(const StreamPointer& stream, const runtime::Kernel& kernel,
                      const SlowAdd& arguments, const runtime::LaunchShape& shape = {}) {
-    stream->launch(kernel, shape, std::as_bytes(std::span(&arguments, 1)));
+    const std::size_t bytes = offsetof(SlowAdd, addend) + sizeof arguments.addend;
+    stream->launch(kernel, shape, std::as_bytes(std::span(&arguments, 1)).first(bytes));
   }
 
   /// Whether a kernel that is loaded and launched now gives the right answer.

@@ -247,14 +247,6 @@ Result cuFuncSetAttribute(FunctionHandle function, FunctionAttribute, int value)
   return answer(&function->max_dynamic_shared_bytes, value);
 }
 
-Result cuFuncGetParamInfo(FunctionHandle, std::size_t number, std::size_t* offset,
-                          std::size_t* bytes) {
-  *offset = number * 8;
-  return *offset < kParameterBytes
-             ? answer(bytes, std::min<std::size_t>(8, kParameterBytes - *offset))
-             : kInvalidValue;
-}
-
 Result cuLaunchKernel(FunctionHandle function, unsigned, unsigned, unsigned, unsigned threads,
                       unsigned, unsigned, unsigned shared_bytes, StreamHandle stream, void**,
                       void** extra) {
@@ -268,6 +260,14 @@ Result cuLaunchKernel(FunctionHandle function, unsigned, unsigned, unsigned, uns
   SlowAdd arguments = {};
   std::memcpy(&arguments, extra[1], kParameterBytes);
   return submit(stream, [=] { run_kernel(*function, arguments, threads); });
+}
+
+Result cuLaunchKernelEx(const LaunchConfiguration* launch, FunctionHandle function,
+                        void** parameters, void** extra) {
+  const auto [blocks, threads] = std::pair(launch->blocks, launch->threads);
+  return cuLaunchKernel(function, blocks[0], blocks[1], blocks[2], threads[0], threads[1],
+                        threads[2], launch->dynamic_shared_bytes, launch->stream, parameters,
+                        extra);
 }
 
 Result cuStreamCreate(StreamHandle* stream, unsigned) {
