@@ -24,7 +24,6 @@ constexpr int kSharedBytes = 227 * 1024;
 constexpr int kBarrierBytes = 256;
 constexpr int kMostStages = 12;
 constexpr int kPatchWidth = 64;
-constexpr int kShrink = 1;
 constexpr int kBandRows = 2048;
 
 bool is_fp8(DType dtype) {
@@ -91,9 +90,6 @@ class HopperLaunch {
     Kernel& kernel = builder.kernel();
     kernel.definitions = definitions();
     writer.will_await_predecessor();
-    if (!writer.starts_early()) {
-      kernel.definitions = "#define await_predecessor()\n" + kernel.definitions;
-    }
     kernel.min_blocks = 1;
     kernel.cluster = shape_.cluster();
     kernel.dynamic_shared_bytes =
@@ -133,7 +129,7 @@ class HopperLaunch {
 
   int rows_loaded() const {
     const int needed = shape_.rows_loaded(problem_.sizes().rows);
-    return kShrink && matrices_[0].along_depth() ? needed : shape_.rows();
+    return matrices_[0].along_depth() ? needed : shape_.rows();
   }
 
   Index batch_extent(std::size_t from_inside) const {

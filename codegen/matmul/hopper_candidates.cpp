@@ -17,26 +17,26 @@ constexpr int kMostRegistersOfGroup = 192;
 
 // The model's constants are a least-squares fit to the times of many tiles on many shapes.
 // One step takes the longest, softly, of multiplying, reading shared memory and loading.
-constexpr double kReadClocks = 0.92;       // For a line that an instruction reads.
-constexpr double kLoadClocks = 1.59;       // For a line that the block needs.
-constexpr double kSharedLoadShare = 0.89;  // Of that, if the cluster shares it.
-constexpr double kStraddlingCost = 1.1;    // More, if it lies across cache lines.
-constexpr double kRunsCost = 0.16;         // More multiplying, for fp8's sums in runs.
-constexpr double kIdleRelief = 0.138;      // The clock and the caches do better with fewer blocks.
-constexpr double kStepClocks = 36.2;
+constexpr double kReadClocks = 0.953;       // For a line that an instruction reads.
+constexpr double kLoadClocks = 1.43;        // For a line that the block needs.
+constexpr double kSharedLoadShare = 0.447;  // Of that, if the cluster shares it.
+constexpr double kStraddlingCost = 2;       // More, if it lies across cache lines.
+constexpr double kRunsCost = 0.128;         // More multiplying, for fp8's sums in runs.
+constexpr double kIdleRelief = 0.517;       // The clock and the caches do better with fewer blocks.
+constexpr double kStepClocks = 133;
 // The epilogue, for one element.
-constexpr double kFinishClocksPerByte = 0.036;
-constexpr double kFinishClocksPerCostlyElement = 0.149;
-constexpr double kCrampedCost = 0.447;  // More of that, with few registers to spare.
-constexpr double kFinishClocksPerNarrowElement = 0.139;
-constexpr double kFinishInTurns = 1.12;   // With half the warps.
-constexpr double kFinishExposed = 0.388;  // What taking turns does not hide of it.
+constexpr double kFinishClocksPerByte = 0.0621;
+constexpr double kFinishClocksPerCostlyElement = 0.12;
+constexpr double kCrampedCost = 0.683;  // More of that, with few registers to spare.
+constexpr double kFinishClocksPerNarrowElement = 0.112;
+constexpr double kFinishInTurns = 1.08;   // With half the warps.
+constexpr double kFinishExposed = 0.378;  // What taking turns does not hide of it.
 // The launch.
-constexpr double kSpeed = 1.04;
-constexpr double kStartMicroseconds = 2.28;
-constexpr double kClusterMicroseconds = 0.441;
-constexpr double kClusterMemoryCost = 0.0556;
-constexpr double kCombineMicroseconds = 0.609;
+constexpr double kSpeed = 1.1;
+constexpr double kStartMicroseconds = 1.87;
+constexpr double kClusterMicroseconds = 0.275;
+constexpr double kClusterMemoryCost = 0.0637;
+constexpr double kCombineMicroseconds = 0.436;
 
 // An epilogue with an activation has about this many instructions, and more count as no worse.
 constexpr double kCostlyEpilogue = 6;

@@ -159,24 +159,6 @@ std::optional<Matrix> Problem::matrix(int operand) const {
   return is_regular ? matrix : std::nullopt;
 }
 
-std::optional<Run> Problem::main_run(int operand) const {
-  for (const Step& load : loads_of(step_of(operand))) {
-    const auto at = [&](const Index& position) {
-      return substitute(load.index, ir::Indices{depth().variable}, ir::Indices{position});
-    };
-    const bool is_packed = at(2 * depth().variable) == at(0) + depth().variable;
-    const Index elements = floor_div(depth().extent, is_packed ? 2 : 1);
-    const int run = kVectorAlignment / dtype_bytes(load.dtype);
-    Assumptions& assumptions = program_->assumptions();
-    if ((is_packed || load.index == at(0) + depth().variable) && load.mask == kNoStep &&
-        depends_on(load.index, lines(operand).variable) && program_->tensor(load.number).aligned &&
-        assumptions.divisible(at(0), run) && assumptions.divisible(elements, run)) {
-      return Run{load.number, at(0), elements * dtype_bytes(load.dtype)};
-    }
-  }
-  return std::nullopt;
-}
-
 bool Problem::is_read_along_lines(int operand) const {
   const ir::Axis& axis = lines(operand);
   return std::ranges::any_of(loads_of(step_of(operand)), [&](const Step& load) {

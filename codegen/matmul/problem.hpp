@@ -24,13 +24,6 @@ struct Matrix {
   const ir::Index& stride() const { return along_depth() ? line_stride : depth_stride; }
 };
 
-/// The part of a tensor that one line of an operand reads.
-struct Run {
-  int tensor = 0;
-  ir::Index start;  ///< In terms of the body's rows.
-  ir::Index bytes;
-};
-
 /// The sizes to choose a schedule for. A named one is rounded up to one of a few, under a guard.
 struct Sizes {
   std::int64_t batches = 1;
@@ -76,8 +69,6 @@ class Problem {
   std::optional<Matrix> strided_matrix(int operand) const;
   /// The same, if one axis is contiguous too, and every run starts at a multiple of 16 bytes.
   std::optional<Matrix> matrix(int operand) const;
-  /// The longest run that a line reads, if it is aligned and contiguous.
-  std::optional<Run> main_run(int operand) const;
 
   /// Whether the operand's widest load moves along the lines rather than the depth.
   bool is_read_along_lines(int operand) const;

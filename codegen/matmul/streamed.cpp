@@ -22,10 +22,8 @@ using ir::Index;
 
 constexpr int kMostRows = 64;
 constexpr int kMostPieces = 4;
-constexpr double kBusyWaves = 27;  // On one multiprocessor, to hide the latency of loads.
+constexpr double kBusyWaves = 48;  // On one multiprocessor, to hide the latency of loads.
 constexpr double kLeftBytesPerMicrosecond = 4e7;
-constexpr int kPrefetchMegabytes = 16;
-constexpr int kPlainPieces = 1;
 constexpr int kMostShareBytes = 40 * 1024;
 
 struct StreamedShape {
@@ -58,14 +56,11 @@ class StreamedLaunch {
     builder_.kernel().definitions = definitions();
     const ir::Indices grid = concatenated(extents_of(problem_.batch()),
                                           {ceil_div(problem_.columns().extent, shape_.columns)});
-    writer_.will_await_predecessor();
     const int threads = shape_.waves * writer_.target().wave;
     writer_.launch(product(grid), threads, name_of(unit_, shape_), [&](const Index& block) {
       batch_ = unflatten(block, grid);
       first_column_ = batch_.back() * shape_.columns;
       batch_.pop_back();
-      prefetch();
-      writer_.await_predecessor();
       std::vector<Value> operands = {writer_.indices().emit(rounds_)};
       for (int operand = 0; operand < problem_.operands(); ++operand) {
         operands.push_back(operand_hook(operand));
@@ -91,33 +86,6 @@ class StreamedLaunch {
     unit_.define(definitions);
     definitions.append(embedded::matmul_streamed);
     return std::move(definitions).text();
-  }
-
-  // Keeps memory busy from the start, and while the waves are unpacking rather than loading.
-  void prefetch() {
-    const Sizes sizes = problem_.sizes();
-    const std::int64_t lines = sizes.batches * sizes.columns * problem_.products();
-    const std::int64_t most = std::int64_t{kPrefetchMegabytes} * (1 << 20) / lines / 128 * 128;
-    IndexEmitter& indices = writer_.indices();
-    for (int operand = 1; operand < problem_.operands() && writer_.starts_early() && most > 0;
-         ++operand) {
-      const std::optional<Run> run = problem_.main_run(operand);
-      if (!run) {
-        continue;
-      }
-      const Index thread =
-          indices.bind(builder_.thread_index(), shape_.waves * writer_.target().wave);
-      const Index line = first_column_ + thread;
-      const Index start = substitute(run->start, variables_of(problem_.body().rows),
-                                     concatenated(batch_, {0, line}));
-      const Value exists = builder_.both(indices.below(thread, shape_.columns),
-                                         indices.below(line, problem_.columns().extent));
-      builder_.branch(exists, [&] {
-        builder_.foreign_statement("prefetch({} + {}, {})",
-                                   {builder_.address(writer_.buffer(run->tensor)),
-                                    indices.emit(start), indices.emit(min(run->bytes, most))});
-      });
-    }
   }
 
   // `index`, or the last below `extent`. Reading that again is cheaper than a mask.
@@ -174,7 +142,7 @@ void add_for(const Problem& problem, bool swapped, Candidates& candidates) {
   const int bytes = dtype_bytes(unit.dtype);
   // A run is 16 bytes of what is read, which may be several times that once it is unpacked.
   const double growth = bytes / std::max(problem.loaded_bytes(1), 0.5);
-  int pieces = growth > 3 ? kMostPieces : growth > 1.5 ? 2 : kPlainPieces;
+  int pieces = growth > 3 ? kMostPieces : growth > 1.5 ? 2 : 1;
   const auto fits_depth = [&] {
     return problem.program().assumptions().divisible(problem.depth().extent,
                                                      pieces * kVectorAlignment / bytes);
@@ -190,8 +158,8 @@ void add_for(const Problem& problem, bool swapped, Candidates& candidates) {
   const auto rows = static_cast<int>(round_up(sizes.rows, Unit::kSide / 2));
   const double memory = memory_microseconds(problem);
   for (const int columns : {16, 32, 64}) {
-    for (const int waves : {4, 8, 16, 2}) {
-      for (const int unrolled : {4, 2, 8, 1}) {
+    for (const int waves : {4, 8, 16}) {
+      for (const int unrolled : {4, 1}) {
         const int width = columns * problem.products();
         if (waves * rows * (width + 4) * dtype_bytes(problem.sum_dtype()) > kMostShareBytes ||
             unrolled * pieces * width > 512) {

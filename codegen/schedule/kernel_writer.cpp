@@ -17,7 +17,6 @@ using ir::Index;
 // The margin leaves room for the indices of the idle threads past the end.
 constexpr std::int64_t kLargestNarrowSize = (std::int64_t{1} << 31) - (1 << 27);
 
-constexpr int kOverlap = 2;
 constexpr std::int64_t kMaxBlocks = (std::int64_t{1} << 31) - 1;
 // An HSA packet counts work-items in 32 bits.
 constexpr std::int64_t kMaxWorkItems = (std::int64_t{1} << 32) - 1;
@@ -246,26 +245,15 @@ void KernelWriter::loop(const Index& begin, const Index& end, const Index& step,
                 [&](Value counter) { body(indices_.bind(counter, end)); });
 }
 
-bool KernelWriter::starts_early() const {
-  return kOverlap > 0 && target().backend == Backend::cuda && target().generation >= 90 &&
-         !target().emulated;
-}
-
-void KernelWriter::await_predecessor() {
-  if (starts_early()) {
-    builder_.foreign_statement("await_predecessor()", {});
-  }
-}
-
 void KernelWriter::launch(const Index& blocks, const Index& threads, std::string schedule,
                           const std::function<void(const Index&)>& block_body) {
   builder_.kernel().max_threads = static_cast<int>(threads.range().max);
-  builder_.kernel().starts_early = starts_early();
-  if (starts_early() && kOverlap == 2) {
+  if (target().backend == Backend::cuda && target().generation >= 90 && !target().emulated) {
+    builder_.kernel().starts_early = true;
     builder_.foreign_statement("let_successor_start()", {});
-  }
-  if (!awaits_predecessor_) {
-    await_predecessor();
+    if (!awaits_predecessor_) {
+      builder_.foreign_statement("await_predecessor()", {});
+    }
   }
   const bool starts_all = target().backend == Backend::hip
                               ? assumptions().at_most(blocks * threads, kMaxWorkItems)

@@ -55,12 +55,9 @@ class KernelWriter {
   void loop(const ir::Index& begin, const ir::Index& end, const ir::Index& step,
             const std::function<void(const ir::Index& counter)>& body);
 
-  /// Whether the kernel may start while the one before it is finishing, which hides most of the
-  /// time between them. It then waits as its first act, unless the schedule says that it will do
-  /// so.
-  bool starts_early() const;
+  /// Where it can, a kernel starts while the one before it is finishing, and its first act is to
+  /// wait for that one. This says that its template will, after a prologue.
   void will_await_predecessor() { awaits_predecessor_ = true; }
-  void await_predecessor();
 
   /// Emits `block_body`, which gets the block's number, and adds the launch to the plan. Where the
   /// device can't start so many blocks, fewer take turns. `threads` is 1 on the CPU.
