@@ -103,10 +103,11 @@ void print_store(Writer& writer, const Access& access, const Operand& value) {
 }
 
 void print_atomic_add(Writer& writer, const Access& access, const Operand& value) {
+  writer.require(Section::atomic);
   // Neither vendor has a signed 64-bit add, and the unsigned one gives the same bits.
   const DType dtype = is_float(value.dtype) ? value.dtype : unsigned_of(value.dtype);
   print_masked(writer, access, 0,
-               fmt::format("atomicAdd(({0}*)address_of<{1}>({2}), ({0}){3});", dtype_name(dtype),
+               fmt::format("atomic_add(({0}*)address_of<{1}>({2}), ({0}){3});", dtype_name(dtype),
                            dtype_bytes(dtype), place_of(access, 0), value.expression()));
 }
 

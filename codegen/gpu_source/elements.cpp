@@ -100,6 +100,14 @@ std::string float_spelling(Writer& writer, ElementOp op, DType dtype) {
 }
 
 std::string integer_spelling(ElementOp op, DType dtype) {
+  // With & or |, NVRTC may keep conditions in 16-bit integers, whose logic ptxas 13.0 can get
+  // wrong.
+  if (dtype == boolean && (op == ElementOp::bit_and || op == ElementOp::bit_or)) {
+    return op == ElementOp::bit_and ? "{0} && {1}" : "{0} || {1}";
+  }
+  if (dtype == boolean && op == ElementOp::bit_xor) {
+    return "{0} != {1}";
+  }
   // What can overflow is done unsigned, and at least as wide as int, where C defines it to wrap.
   const std::string wrapping = dtype_bytes(dtype) > kWordBytes ? "(u64)" : "(u32)";
   switch (op) {

@@ -12,6 +12,7 @@ extern const std::string_view prelude_extrema;
 extern const std::string_view prelude_approximate;
 extern const std::string_view prelude_cluster;
 extern const std::string_view prelude_overlap;
+extern const std::string_view prelude_atomic;
 extern const std::string_view prelude_fault;
 }  // namespace kiln::embedded
 
@@ -50,7 +51,7 @@ std::string Writer::finish(std::string_view comment, std::string_view signature)
       embedded::prelude_bf16,        embedded::prelude_f16,
       embedded::prelude_extrema,     embedded::prelude_approximate,
       embedded::prelude_cluster,     embedded::prelude_overlap,
-      embedded::prelude_fault};
+      embedded::prelude_atomic,      embedded::prelude_fault};
   std::string source = fmt::format("// {}\n\n{}\n", comment, embedded::prelude_core);
   for (std::size_t number = 0; number < kSectionCount; ++number) {
     if (sections_[number]) {

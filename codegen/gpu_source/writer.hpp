@@ -20,6 +20,7 @@ enum class Section : std::uint8_t {
   approximate,
   cluster,
   overlap,
+  atomic,
   fault
 };
 

@@ -39,6 +39,12 @@ TEST_CASE("scatters") {
               random.array(f64, {6, 50})});
 }
 
+TEST_CASE("a scatter keeps denormals") {
+  Random random(5);
+  Program("x: f32[300], i: i32[300]", "scatter_add(x * 1e-42, 0, i, x * 1e-42)")
+      .check({random.array(f32, {300}, Values::whole), random.integers(i32, {300}, 0, 40)});
+}
+
 TEST_CASE("a gather out of range reads 0, raises, and leaves the device usable") {
   const Program program("x: f32[3], i: i64[4]", "take(x, i)");
   const HostArray x = array_of(f32, {5, 6, 7});
