@@ -198,7 +198,11 @@ double step_clocks(const Problem& problem, const TiledShape& shape) {
       shape.waves() * (shape.wave_rows + shape.wave_width) * shape.step_bytes / 128.0;
   const double waiting =
       shape.waves() * sum_registers(problem, shape) > 4 * kMostSumRegisters ? 500 : 30;
-  return terms / (shape.unit ? shape.unit->terms_per_clock : 512 / bytes) +
+  // A longer step than this, unrolled, outgrows the instruction cache.
+  constexpr int kMostTermsOfThread = 1024;
+  const bool is_long =
+      !shape.unit && terms > kMostTermsOfThread * shape.waves() * problem.program().target().wave;
+  return terms / (shape.unit ? shape.unit->terms_per_clock : 512 / bytes) * (is_long ? 1.1 : 1) +
          (shape.unit ? 0.3 : 1) * reading + shape.stage_bytes() / 256.0 + waiting;
 }
 

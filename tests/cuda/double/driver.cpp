@@ -88,7 +88,6 @@ extern "C" {
 // Declared from Kiln's list, so that a definition of another type does not compile.
 #define KILN_DECLARE(symbol, type) std::type_identity_t<type> symbol;
 KILN_CUDA_ENTRY_POINTS(KILN_DECLARE)
-KILN_CUDA_OPTIONAL_ENTRY_POINTS(KILN_DECLARE)
 KILN_CUDA_CALLER_ENTRY_POINTS(KILN_DECLARE)
 
 Result cuInit(unsigned) {
