@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 
 #include "ir/text/limits.hpp"
 
@@ -24,27 +23,6 @@ bool is_digit(char c) {
 
 bool is_word_byte(char c) {
   return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-}
-
-struct Character {
-  char32_t code = 0;
-  std::size_t bytes = 0;  ///< 0 if the text does not start with UTF-8 beyond ASCII.
-};
-
-Character decode(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  const auto bytes = static_cast<std::size_t>(std::countl_one(lead));
-  if (bytes < 2 || bytes > 4 || bytes > text.size()) {
-    return {};
-  }
-  char32_t code = lead & (0xFFU >> bytes);
-  for (const char byte : text.substr(1, bytes - 1)) {
-    if ((byte & 0xC0) != 0x80) {
-      return {};
-    }
-    code = code << 6 | (byte & 0x3F);
-  }
-  return {code, bytes};
 }
 
 // Anything outside the blocks of punctuation and symbols, which hold the look-alike quotes, minus

@@ -1,6 +1,7 @@
 #include "ir/text/source.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "ir/text/limits.hpp"
 
@@ -14,15 +15,41 @@ bool starts_character(char byte) {
   return (static_cast<unsigned char>(byte) & 0xC0) != 0x80;
 }
 
-// Control characters would act on the terminal.
+// Control characters would act on the terminal, and stray bytes would stop a reader of UTF-8.
 std::string printable(std::string_view text) {
-  std::string shown(text);
-  std::ranges::replace_if(
-      shown, [](unsigned char byte) { return byte < ' ' || byte == 0x7F; }, ' ');
+  std::string shown;
+  while (!text.empty()) {
+    const auto first = static_cast<unsigned char>(text.front());
+    const std::size_t bytes = first < 0x80 ? 1 : decode(text).bytes;
+    if (bytes == 0) {
+      shown += '?';
+    } else if (first < ' ' || first == 0x7F) {
+      shown += ' ';
+    } else {
+      shown += text.substr(0, bytes);
+    }
+    text.remove_prefix(std::max<std::size_t>(bytes, 1));
+  }
   return shown;
 }
 
 }  // namespace
+
+Character decode(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  const auto bytes = static_cast<std::size_t>(std::countl_one(lead));
+  if (bytes < 2 || bytes > 4 || bytes > text.size()) {
+    return {};
+  }
+  char32_t code = lead & (0xFFU >> bytes);
+  for (const char byte : text.substr(1, bytes - 1)) {
+    if ((byte & 0xC0) != 0x80) {
+      return {};
+    }
+    code = code << 6 | (byte & 0x3F);
+  }
+  return {code, bytes};
+}
 
 Source::Source(std::string_view text, std::string_view file) : text_(text), file_(file) {
   if (std::ssize(text) > kMaxTextBytes) {

@@ -13,6 +13,14 @@ namespace kiln::ir::text {
 /// A byte offset in the text.
 using Position = std::uint32_t;
 
+struct Character {
+  char32_t code = 0;
+  std::size_t bytes = 0;  ///< 0 if the text does not start with UTF-8 beyond ASCII.
+};
+
+/// The first character of `text`, which is not empty.
+Character decode(std::string_view text);
+
 /// Program text and the name of its file, both borrowed.
 class Source {
  public:

@@ -71,6 +71,12 @@ def test_a_mistake_in_the_program_shows_its_place(kiln, program, subcommand):
     assert all(part in message for part in ("[3]", "[4]", "return x + y"))
 
 
+def test_an_error_is_utf_8_even_if_the_line_that_it_shows_is_not(kiln, tmp_path):
+    line = "def f(größe: f32): return y  # ".encode()
+    (tmp_path / "p.kiln").write_bytes(line + "café €".encode("cp1252"))
+    assert f"  {line.decode()}caf? ?\n" in kiln.error("emit", "p.kiln")
+
+
 @pytest.mark.parametrize("subcommand", ["run --random", "emit", "bench"])
 @pytest.mark.parametrize(
     ("call", "size"), [("reshape(x, (-1, 4))", 6), ("max(x)", 0), ("x[5]", 5), ("topk(x, 3)", 2)]

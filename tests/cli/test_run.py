@@ -37,6 +37,14 @@ def test_the_main_job_agrees_with_numpy_and_compiles_once(kiln, root, monkeypatc
     np.testing.assert_allclose(np.load("y.npy"), y, rtol=2**-8 * 1.001)
 
 
+@pytest.mark.parametrize("rows", [1, 5])
+def test_one_row_of_a_named_number_broadcasts(kiln, program, rows):
+    x = np.random.default_rng(1).standard_normal((rows, 8), np.float32)
+    np.save("x", x)
+    kiln("run", program("def f(x: f32[N, 8]): return x + x[:1]"), "x=x.npy", "-o", "y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), x + x[:1], strict=True)
+
+
 def test_a_function_is_chosen_by_name_and_a_colon_may_be_part_of_the_file(kiln, program):
     file = program("def a(x: i32):\n    return x + 1\ndef b(x: i32):\n    return x + 2\n", "c:a")
     assert "i32[] = 12\n" in kiln("run", file, "x=10").stdout
