@@ -62,8 +62,7 @@ std::function<void()> bare_cuda_launch(cuda::StreamHandle stream,
   const auto kernel = std::static_pointer_cast<cuda::CudaKernel>(
       detail::load_kernels(device, program.kernels, false).at(0));
   return [=, &driver = cuda::Driver::get(), blocks = launch.blocks.evaluate({}),
-          threads = launch.threads.evaluate({}),
-          bytes = kernel->parameter_bytes().value_or(block.size())]() mutable {
+          threads = launch.threads.evaluate({}), bytes = block.size()]() mutable {
     std::array<void*, 5> extra = {std::bit_cast<void*>(cuda::kLaunchBufferPointer), block.data(),
                                   std::bit_cast<void*>(cuda::kLaunchBufferSize), &bytes, nullptr};
     driver.check(driver.cuLaunchKernel(kernel->function(), blocks, 1, 1, threads, 1, 1, 0, stream,

@@ -190,28 +190,31 @@ class LayoutChooser {
 
   // A thread takes at most `slots` vectors of one row, and `vectors_each` in all.
   void hold_in_sub_wave(const Index& vectors, int slots, int vectors_each) {
-    const std::optional<std::int64_t> fixed = vectors.constant();
+    const bool fixed = vectors.constant().has_value();
     const bool are_few = !layout_.ragged && assumptions_.at_most(vectors, kFewVectors);
     // A kernel for a named width has all its slots whatever the width, so it does best to fill
     // them.
     const int narrowest_with_slots = fixed || are_few ? kCoalescedTeam : 2;
-    int team = layout_.ragged ? 2 * layout_.lanes : 1;
-    while (team < target_.wave &&
-           !assumptions_.at_most(vectors,
-                                 std::int64_t{team} * (team < narrowest_with_slots ? 1 : slots))) {
-      team *= 2;
+    const int narrowest = layout_.ragged ? 2 * layout_.lanes : 1;
+    const int widest = are_few ? kFewVectors : target_.wave;
+    // An idle slot costs a ragged row that is revisited so much that each count is worth a binary.
+    const bool counts_slots = fixed || (layout_.ragged && revisits_rows_);
+    Index team = narrowest;
+    for (int size = narrowest; size < widest; size *= 2) {
+      const int room = size * (size < narrowest_with_slots ? 1 : slots);
+      team = team + (counts_slots ? Index(assumptions_.at_most(vectors, room) ? 0 : 1)
+                                  : min(max(vectors - room, 0), 1)) *
+                        size;
     }
-    int needed =
-        fixed ? static_cast<int>(std::max<std::int64_t>(kiln::ceil_div(*fixed, team), 1)) : slots;
-    // An idle slot costs a ragged row so much that each count is worth a binary.
-    while (!fixed && layout_.ragged && needed > 2 &&
-           assumptions_.at_most(vectors, std::int64_t{team} * (needed - 1))) {
+    int needed = slots;
+    while (counts_slots && needed > (fixed ? 1 : 2) &&
+           assumptions_.at_most(vectors, team.offset() * (needed - 1))) {
       --needed;
     }
     layout_.held = true;
     // Blocks start only so fast, so with narrow vectors each needs more threads.
     layout_.threads = kSubWaveBlockThreads * (layout_.lanes < vector_lanes(body_) ? 2 : 1);
-    layout_.team = launch_value(team, are_few ? kFewVectors : target_.wave, vectors);
+    layout_.team = launch_value(team, widest, vectors);
     layout_.slots = are_few ? 1 : needed;
     const bool has_many_rows =
         size_of(body_.rows).range().max > std::int64_t{target_.processors} * kMaxThreads;
