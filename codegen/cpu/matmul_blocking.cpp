@@ -67,7 +67,7 @@ Index units_in_tile(const matmul::Problem& problem, const Index& extent, int uni
 
 // Prefetches that came in a burst would stall the core as loads do, so they are spread thinly.
 void choose_prefetches(const matmul::Problem& problem, Blocking& blocking) {
-  const int line_elements = kCacheLineBytes / dtype_bytes(problem.sum_dtype());
+  const std::int64_t line_elements = kCacheLineBytes / dtype_bytes(problem.sum_dtype());
   const matmul::Sizes sizes = problem.sizes();
   blocking.stint = blocking.depth;
   if (!blocking.packs_panels || blocking.depth < kFewestStints * line_elements) {

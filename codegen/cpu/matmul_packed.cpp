@@ -141,7 +141,8 @@ class PackedSchedule {
   // `vector` counts across the tile.
   Index panel_offset(int product, const Index& vector, const Index& step) const {
     return floor_div(vector, blocking_.panel_vectors) * panel_pitch_ + step * panel_width_ +
-           (floor_mod(vector, blocking_.panel_vectors) + product * blocking_.panel_vectors) *
+           (floor_mod(vector, blocking_.panel_vectors) +
+            std::int64_t{product} * blocking_.panel_vectors) *
                lanes_;
   }
 
