@@ -12,7 +12,7 @@
 #include "base/environment.hpp"
 #include "base/immortal.hpp"
 
-namespace kiln::log {
+namespace kiln::logging {
 namespace {
 
 struct LevelInfo {
@@ -69,4 +69,4 @@ bool first_mention(std::string_view topic) {
   return topics->emplace(topic).second;
 }
 
-}  // namespace kiln::log
+}  // namespace kiln::logging

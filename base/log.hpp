@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace kiln::log {
+namespace kiln::logging {
 
 /// `KILN_LOG` names the lowest level that is shown, or is "off". The default is "warning".
 enum class Level : std::uint8_t { debug, info, warning, error, off };
@@ -41,4 +41,4 @@ void warn_once(std::string_view topic, fmt::format_string<Args...> format, Args&
   }
 }
 
-}  // namespace kiln::log
+}  // namespace kiln::logging

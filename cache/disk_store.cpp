@@ -72,16 +72,17 @@ std::optional<std::string> DiskStore::read(const Key& key) const {
   try {
     return read_entry(path_of(key), key);
   } catch (const Error& error) {
-    log::info("ignoring a cache entry: {}", error.what());
+    logging::info("ignoring a cache entry: {}", error.what());
     return std::nullopt;
   }
 }
 
 void DiskStore::write(const Key& key, std::string_view payload) const {
   if (!folder_) {
-    log::warn_once("cache",
-                   "kernels are not being cached on disk: none of KILN_CACHE_DIR, XDG_CACHE_HOME "
-                   "and HOME is set");
+    logging::warn_once(
+        "cache",
+        "kernels are not being cached on disk: none of KILN_CACHE_DIR, XDG_CACHE_HOME "
+        "and HOME is set");
     return;
   }
   try {
@@ -93,9 +94,10 @@ void DiskStore::write(const Key& key, std::string_view payload) const {
     write_file(path_of(key), std::array{kMagic, sum.bytes(), payload},
                {.permissions = 0600, .durable = false});
   } catch (const Error& error) {
-    log::warn_once("cache " + *folder_,
-                   "kernels are not being cached on disk ({}); KILN_CACHE_DIR chooses the folder",
-                   error.what());
+    logging::warn_once(
+        "cache " + *folder_,
+        "kernels are not being cached on disk ({}); KILN_CACHE_DIR chooses the folder",
+        error.what());
   }
 }
 

@@ -70,7 +70,7 @@ void dump(const runtime::Binary& binary, const std::string& source) {
     write_file(stem + ".src", source, {.durable = false});
     write_file(stem + ".bin", code, {.durable = false});
   } catch (const Error& error) {
-    log::warn_once("dump " + *folder, "KILN_DUMP_DIR: {}", error.what());
+    logging::warn_once("dump " + *folder, "KILN_DUMP_DIR: {}", error.what());
   }
 }
 
@@ -98,7 +98,7 @@ class Request {
  private:
   BinaryPointer read_or_compile() {
     if (BinaryPointer binary = unpack(store_.read(key_).value_or(""))) {
-      log::debug("found {} for {} in the disk cache", job_.entry, job_.target.name);
+      logging::debug("found {} for {} in the disk cache", job_.entry, job_.target.name);
       return binary;
     }
     if (compiling_is_forbidden()) {
@@ -118,7 +118,8 @@ class Request {
     compiler_seconds += taken.count();
     ++compiled;
     was_compiled_ = true;
-    log::info("compiled {} for {} in {:.1f} ms", job_.entry, job_.target.name, taken.count() * 1e3);
+    logging::info("compiled {} for {} in {:.1f} ms", job_.entry, job_.target.name,
+                  taken.count() * 1e3);
     return binary;
   }
 

@@ -85,7 +85,7 @@ class TracedSource final : public ProgramSource {
       }
       if (++size_changes_ == kTracesBeforeWarning) {
         const auto axis = std::ranges::mismatch(before, after).in1 - before.begin();
-        log::warn(
+        logging::warn(
             "a function has been compiled again {0} times for new sizes, last when axis {1} of "
             "argument {2} went from {3} to {4}; to compile once, give kiln::jit the option "
             ".dynamic = {{{{.arg = {2}, .axis = {1}, .name = \"n\"}}}}",

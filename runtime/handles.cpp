@@ -52,7 +52,7 @@ std::vector<Device> devices() {
       try {
         found.emplace_back(name);
       } catch (const Error& error) {
-        log::warn_once(name, "device {} can't be used: {}", name, error.what());
+        logging::warn_once(name, "device {} can't be used: {}", name, error.what());
       }
     }
   }

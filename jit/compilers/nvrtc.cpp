@@ -119,7 +119,7 @@ class NvrtcCompiler final : public Compiler {
     generations_.resize(count);
     api_.nvrtcGetSupportedArchs(generations_.data());
     identity_ = fmt::format("{} {}", name_, library_.identity());
-    log::debug("loaded {} from {}", name_, library_.path());
+    logging::debug("loaded {} from {}", name_, library_.path());
   }
 
   const std::string& identity() override { return identity_; }
@@ -165,8 +165,8 @@ class NvrtcCompiler final : public Compiler {
       }
       // PTX runs on any later GPU, but can't hold what a suffix would have unlocked.
       if (!target.name.ends_with('a')) {
-        log::warn_once(target.name, "{} does not know {}, so it gets PTX for compute_{}", name_,
-                       target.name, nearest);
+        logging::warn_once(target.name, "{} does not know {}, so it gets PTX for compute_{}", name_,
+                           target.name, nearest);
         return fmt::format("compute_{}", nearest);
       }
     }

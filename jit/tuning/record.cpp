@@ -93,7 +93,7 @@ std::optional<TuningRecord> TuningStore::read(const TuningSubject& subject) cons
   try {
     return parse_record(read_file(path, kMaxRecordBytes));
   } catch (const std::exception& error) {
-    log::warn_once(path, "ignoring the tuning result {}: {}", path, error.what());
+    logging::warn_once(path, "ignoring the tuning result {}: {}", path, error.what());
     return std::nullopt;
   }
 }

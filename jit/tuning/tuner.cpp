@@ -119,7 +119,7 @@ void Tuner::compile_together(std::span<const Contender> contenders) const {
     load_kernels(request_.device, sources, request_.options.fast_math);
   } catch (const Error& error) {
     // Loading each by itself will find the one at fault.
-    log::info("a candidate failed to compile or load: {}", error.what());
+    logging::info("a candidate failed to compile or load: {}", error.what());
   }
 }
 
@@ -152,8 +152,8 @@ void Tuner::pick_winner(std::span<const Contender> contenders, Tuning::Problem& 
          request_.graph.name, problem.description, first.rejection);
   }
   if (!first.rejection.empty()) {
-    log::warn("{}: the default schedule for the {} was rejected: {}", request_.graph.name,
-              problem.description, first.rejection);
+    logging::warn("{}: the default schedule for the {} was rejected: {}", request_.graph.name,
+                  problem.description, first.rejection);
   }
   report(fmt::format("  timing {}", admitted.size()));
   const RaceResult result =

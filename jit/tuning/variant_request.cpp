@@ -69,7 +69,7 @@ codegen::Program VariantRequest::lower_tuned() const {
       is_as_checked ? fmt::runtime("tuned: as stored in {}")
                     : fmt::runtime("not tuned: the winners in {} make other kernels for this call"),
       store.path_of(wanted));
-  log::info("{} is {}", graph.name, note);
+  logging::info("{} is {}", graph.name, note);
   if (options.explain) {
     used.explanation += note + '\n';
   }

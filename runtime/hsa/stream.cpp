@@ -57,7 +57,7 @@ QueueStream::~QueueStream() {
     queue_->drain();
   } catch (const Error& error) {
     // The device has stopped, and its next use says so.
-    log::debug("{}", error.what());
+    logging::debug("{}", error.what());
   }
 }
 

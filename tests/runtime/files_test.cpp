@@ -86,8 +86,8 @@ TEST_CASE("a build's identity follows its contents and not its path") {
 
 TEST_CASE("a topic is warned about once, with the user's text left as it is") {
   const std::string text = standard_error_of([] {
-    log::warn_once("a test's topic", "first {}", "{} %v");
-    log::warn_once("a test's topic", "second");
+    logging::warn_once("a test's topic", "first {}", "{} %v");
+    logging::warn_once("a test's topic", "second");
   });
   CHECK(text == "kiln: warning: first {} %v\n");
 }
