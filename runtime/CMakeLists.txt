@@ -13,3 +13,6 @@ if(KILN_CPU)
   add_subdirectory(cpu/llvm)
   add_dependencies(kiln_runtime kiln_llvm)
 endif()
+
+# tests/planted links a faulty copy in place of this file, so it must be an object of its own.
+set_source_files_properties(hsa/queue.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -4,18 +4,25 @@ add_library(kiln_test_main STATIC support/main.cpp)
 target_link_libraries(kiln_test_main PUBLIC doctest::doctest)
 target_compile_definitions(kiln_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 
-# kiln_test(NAME target...): the .cpp files of the current folder, as the program and test test_NAME.
-function(kiln_test name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+# kiln_test_program(NAME FOLDER target...): the .cpp files of FOLDER, as the program test_NAME.
+function(kiln_test_program name folder)
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cpp)
   add_executable(test_${name} ${sources})
+  kiln_unite_folders(test_${name})
   target_link_libraries(test_${name} PRIVATE kiln_test_main ${ARGN})
+endfunction()
+
+# kiln_test(NAME target...): the current folder's program, run as the test NAME.
+function(kiln_test name)
+  kiln_test_program(${name} ${CMAKE_CURRENT_SOURCE_DIR} ${ARGN})
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
 # What tests share: random arrays, temporary folders, and running programs against the interpreter.
-file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+file(GLOB support CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} support/*.cpp)
 list(FILTER support EXCLUDE REGEX /main.cpp$)
 add_library(kiln_test_support STATIC ${support})
+kiln_unite_folders(kiln_test_support)
 target_link_libraries(kiln_test_support PUBLIC kiln_jit kiln_test_main)
 target_compile_definitions(kiln_test_support
                            PRIVATE KILN_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")

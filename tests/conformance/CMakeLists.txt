@@ -1,7 +1,5 @@
 # One program, which tests whichever device KILN_DEVICE names.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(test_conformance ${sources})
-target_link_libraries(test_conformance PRIVATE kiln_test_support)
+kiln_test_program(conformance ${CMAKE_CURRENT_SOURCE_DIR} kiln_test_support)
 
 # conformance_test(DEVICE RANDOM_PROGRAMS [SUITE_TO_LEAVE_OUT...])
 function(conformance_test device random_programs)

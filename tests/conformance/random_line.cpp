@@ -10,7 +10,7 @@ namespace {
 
 using Value = ProgramDraft::Value;
 
-std::string repeated(std::string_view text, int count) {
+std::string copies_of(std::string_view text, int count) {
   return fmt::format("{}", fmt::join(std::vector(count, text), ""));
 }
 
@@ -138,7 +138,7 @@ class Guesser {
   }
 
   std::string subscript(const Value& x, int axis) {
-    return fmt::format("{}[{}{}]", x.name, repeated(":, ", axis),
+    return fmt::format("{}[{}{}]", x.name, copies_of(":, ", axis),
                        random_.pick({"1:", ":-1", "::2", "::-1", "1::3", "-2::-2", "2:9", ":1",
                                      "-8:", "0", "-1", "None", "4:", "3:-5", "::-4"}));
   }
@@ -190,7 +190,7 @@ class Guesser {
       }
       case 3: {
         const std::string piece = subscript(x, axis) + ", ";
-        return fmt::format("concatenate([{}], axis={})", repeated(piece, random_.pick({3, 5, 40})),
+        return fmt::format("concatenate([{}], axis={})", copies_of(piece, random_.pick({3, 5, 40})),
                            axis);
       }
       default: {
@@ -243,7 +243,7 @@ class Guesser {
     if (kind == 1) {
       const std::string update = subscript(x, axis);
       return fmt::format("update_slice({}, {} * 2, ({}{} % 2,))", x.name, update,
-                         repeated("0, ", axis), draft_.add_parameter(dtype, {}));
+                         copies_of("0, ", axis), draft_.add_parameter(dtype, {}));
     }
     const std::string source = kind == 4 && !x.is_inexact
                                    ? fmt::format("argmax({}, axis={}, keepdims=True)", x.name, axis)
@@ -341,7 +341,7 @@ class Guesser {
     return fmt::format(
         fmt::runtime(pattern), fmt::arg("x", x.name), fmt::arg("y", random_.pick(values()).name),
         fmt::arg("axis", axis), fmt::arg("n", fmt::format("{}.shape[{}]", x.name, axis)),
-        fmt::arg("skip", repeated(":, ", axis)), fmt::arg("zeros", repeated("0, ", axis)));
+        fmt::arg("skip", copies_of(":, ", axis)), fmt::arg("zeros", copies_of("0, ", axis)));
   }
 
   /// Joins `x` to a new argument whose size along `axis` has a name of its own.
