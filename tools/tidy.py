@@ -1,8 +1,8 @@
 """Runs clang-tidy on the named files, cheaply: `tidy.py BUILD_FOLDER FILE...`.
 
-clang-tidy spends most of its time in library headers, so sources with the same flags are checked
-as one translation unit. A source that passed is remembered by its contents and its headers', in
-the user's cache folder, and is not checked again.
+clang-tidy spends most of its time in library headers, so as many folders as will compile together
+are checked as one translation unit. A source that passed is remembered by its contents and its
+headers', in the user's cache folder, and is not checked again.
 """
 
 import contextlib
@@ -16,35 +16,35 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CONFIG = ROOT / ".clang-tidy"
 CLANG_TIDY = "clang-tidy-19"
-MOST_IN_A_BATCH = 48
+MOST_IN_A_BATCH = 64
+MEANINGFUL_FLAGS = ("-D", "-I", "-isystem", "-std=", "-fopenmp")
 INCLUDE = re.compile(r'^\s*#\s*include\s+["<]([^">]+)[">]', re.MULTILINE)
-DIAGNOSTIC = re.compile(r"^(/[^:\n]+):\d+:\d+: (?:fatal )?(error|note): ", re.MULTILINE)
+DIAGNOSTIC = re.compile(r"^(/[^:\n]+):\d+:\d+: (?:fatal )?(?:error|note): ", re.MULTILINE)
+# Namespaces are not indented, so their declarations are the lines that start with a word.
+DECLARATION = re.compile(
+    r"^(?!namespace|template|using namespace)(?=\w)"
+    r"(?:[^(={;\n]*?[ *&])??(\w+)(?:\(|\[|;| ?[={]| :| final)",
+    re.MULTILINE,
+)
+
+Flags = dict[Path, tuple[str, ...]]
 
 
-@dataclass(frozen=True)
-class Batch:
-    flags: tuple[str, ...]
-    sources: tuple[Path, ...]
-
-
-def read_flags(build: Path) -> dict[Path, tuple[str, ...]]:
+def read_flags(build: Path) -> Flags:
     """The flags of each source that change what it means."""
-    flags: dict[Path, tuple[str, ...]] = {}
+    flags: Flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"])
-        kept = tuple(
-            word
-            for before, word in zip(["", *words], words, strict=False)
-            if word.startswith(("-D", "-I", "-isystem", "-std=", "-fopenmp"))
-            or before == "-isystem"
-        )
+        words = shlex.split(entry["command"].replace(" -isystem ", " -isystem"))
+        kept = tuple(word for word in words if word.startswith(MEANINGFUL_FLAGS))
         file = Path(entry["file"]).resolve()
         is_unity = file.parent.name == "Unity"
         flags |= dict.fromkeys(direct_includes(file) if is_unity else [file], kept)
@@ -84,7 +84,7 @@ def sources_covering(files: set[Path], known: list[Path]) -> list[Path]:
 class PassedSources:
     """Remembers the sources that passed, wherever the checkout was."""
 
-    def __init__(self, files: set[Path], flags: dict[Path, tuple[str, ...]]) -> None:
+    def __init__(self, files: set[Path], flags: Flags) -> None:
         cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
         version = subprocess.check_output([CLANG_TIDY, "--version"])
         self._folder = Path(cache) / "kiln-lint"
@@ -109,50 +109,96 @@ class PassedSources:
         return self._folder / hashlib.sha256(self._common + text.encode()).hexdigest()
 
 
-def run_tidy(batch: Batch, *options: str) -> subprocess.CompletedProcess[str]:
-    with tempfile.NamedTemporaryFile("w", suffix=batch.sources[0].suffix) as unit:
-        unit.writelines(f'#include "{source}"  // NOLINT\n' for source in batch.sources)
+@functools.cache
+def openmp_flags() -> list[str]:
+    """Lets clang read GCC's omp.h. Debian's package of clang's own removes every other version."""
+    folder = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
+    return [f"-idirafter{folder}", "-D__malloc__(deallocator)=__malloc__"]
+
+
+def run_tidy(
+    sources: list[Path], flags: Flags, reported: set[Path]
+) -> subprocess.CompletedProcess[str]:
+    pattern = "|".join(re.escape(str(file.relative_to(ROOT))) for file in sorted(reported))
+    options = [f"--config-file={CONFIG}", f"--header-filter=^{re.escape(str(ROOT))}/({pattern})$"]
+    merged = dict.fromkeys(flag for source in sources for flag in flags[source])
+    with tempfile.NamedTemporaryFile("w", suffix=sources[0].suffix) as unit:
+        unit.writelines(f'#include "{source}"  // NOLINT\n' for source in sources)
         unit.flush()
-        command = [CLANG_TIDY, "--quiet", f"--config-file={CONFIG}", *options, unit.name]
-        flags = [*batch.flags, "-w", "-ferror-limit=0"]
-        return subprocess.run([*command, "--", *flags], capture_output=True, text=True, check=False)
+        command = [CLANG_TIDY, "--quiet", *options, unit.name, "--", *merged, *openmp_flags(), "-w"]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-def split_clashes(batch: Batch) -> list[Batch]:
-    """Batches that each compile, for sources may use one private name for different things."""
-    if len(batch.sources) == 1:
-        return [batch]
-    probe = run_tidy(batch, "--checks=-*,misc-static-assert", "--warnings-as-errors=-*")
-    if probe.returncode == 0:
-        return [batch]
-    blamed = {Path(file) for file, kind in DIAGNOSTIC.findall(probe.stdout) if kind == "error"}
-    moved = tuple(source for source in batch.sources[1:] if source in blamed)
-    moved = moved or batch.sources[len(batch.sources) // 2 :]
-    kept = tuple(source for source in batch.sources if source not in moved)
-    return split_clashes(Batch(batch.flags, kept)) + split_clashes(Batch(batch.flags, moved))
+@functools.cache
+def declared_names(file: Path) -> set[str]:
+    return set(DECLARATION.findall(file.read_text())) - {"TEST_CASE", "TEST_SUITE", "static_assert"}
 
 
-def make_batches(sources: list[Path], flags: dict[Path, tuple[str, ...]]) -> list[Batch]:
-    groups = defaultdict(list)
+@dataclass
+class Names:
+    """Roughly, what some sources declare outside functions and classes."""
+
+    private: set[str]
+    in_headers: set[str]
+
+    @classmethod
+    def of(cls, sources: list[Path]) -> "Names":
+        headers = set().union(*map(closure, sources)).difference(sources)
+        in_headers = set().union(*map(declared_names, headers))
+        return cls(set().union(*map(declared_names, sources)) - in_headers, in_headers)
+
+    def clash(self, other: "Names") -> bool:
+        return bool(
+            self.private & (other.private | other.in_headers) or other.private & self.in_headers
+        )
+
+
+def by_folder(sources: Iterable[Path]) -> list[list[Path]]:
+    """The sources of a folder always compile together, as the Release build has them do."""
+    folders = defaultdict(list)
     for source in sources:
-        groups[flags[source]].append(source)
-    batches = []
-    for shared, group in groups.items():
-        count = -(-len(group) // MOST_IN_A_BATCH)
-        # Dealing them out parts neighbours, which are the likeliest to clash.
-        batches += [Batch(shared, tuple(group[start::count])) for start in range(count)]
-    return sorted(batches, key=lambda batch: -len(batch.sources))
+        folders[source.parent, source.suffix].append(source)
+    return list(folders.values())
 
 
-def check(batch: Batch, files: set[Path], passed: PassedSources) -> bool:
+def pack(sources: list[Path]) -> list[list[Path]]:
+    """Few batches of whole folders, keeping apart those that give one name to different things."""
+    batches: list[list[Path]] = []
+    for folder in by_folder(sources):
+        names = Names.of(folder)
+        for batch in batches:
+            if (
+                len(batch) + len(folder) <= MOST_IN_A_BATCH
+                and kind(batch[0]) == kind(folder[0])
+                and not names.clash(Names.of(batch))
+            ):
+                batch.extend(folder)
+                break
+        else:
+            batches.append(folder)
+    return sorted(batches, key=len, reverse=True)
+
+
+def kind(source: Path) -> tuple[str, bool]:
+    """Tests are kept apart, for their using-directives would reach the files after them."""
+    return source.suffix, source.is_relative_to(ROOT / "tests")
+
+
+def check(sources: list[Path], files: set[Path], flags: Flags, passed: PassedSources) -> bool:
     """Prints the findings in `files`, and says whether there were none."""
-    reached = files & set().union(*map(closure, batch.sources))
-    pattern = "|".join(re.escape(str(file.relative_to(ROOT))) for file in sorted(reached))
-    result = run_tidy(batch, f"--header-filter=^{re.escape(str(ROOT))}/({pattern})$")
+    reached = files & set().union(*map(closure, sources))
+    result = run_tidy(sources, flags, reached)
+    folders = by_folder(sources)
+    if "[clang-diagnostic-error]" in result.stdout and len(folders) > 1:
+        # A clash that `pack` did not foresee, or a real error.
+        middle = len(folders) // 2
+        halves = [list(chain(*folders[:middle])), list(chain(*folders[middle:]))]
+        results = [check(half, files, flags, passed) for half in halves]
+        return all(results)
     if result.returncode != 0:
         print(result.stdout or result.stderr, end="", flush=True)
-    blamed = {Path(file) for file, _ in DIAGNOSTIC.findall(result.stdout)}
-    for source in batch.sources:
+    blamed = {Path(file) for file in DIAGNOSTIC.findall(result.stdout)}
+    for source in sources:
         if result.returncode == 0 or (blamed & reached and not blamed & closure(source)):
             passed.add(source)
     return result.returncode == 0
@@ -168,9 +214,7 @@ def main() -> int:
     waiting = [source for source in sources if source not in passed]
     print(f"{len(waiting)} of {len(sources)} sources have changed since they passed", flush=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        parts = pool.map(split_clashes, make_batches(waiting, flags))
-        batches = [batch for part in parts for batch in part]
-        results = list(pool.map(lambda batch: check(batch, files, passed), batches))
+        results = list(pool.map(lambda batch: check(batch, files, flags, passed), pack(waiting)))
     return 0 if all(results) else 1
 
 
