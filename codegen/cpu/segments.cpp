@@ -77,7 +77,8 @@ void Segments::visit(KernelWriter& writer, const Index& number, int unroll,
     }
     body(spots);
   });
-  if (unroll > 0 && length_ % unroll == 0 && floor_mod(extent_, lanes_ * unroll) == 0) {
+  if (unroll > 0 && length_ % unroll == 0 &&
+      floor_mod(extent_, std::int64_t{lanes_} * unroll) == 0) {
     return;
   }
   repeat(writer, all - groups * unroll, [&](const Index& extra) {

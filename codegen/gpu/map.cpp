@@ -47,7 +47,8 @@ class MapSchedule {
     const std::string schedule =
         fmt::format("elementwise; a thread takes {} x {} lanes", points() * repeats_, lanes_);
     writer.launch(
-        ceil_div(vectors, kMapThreads * repeats_), kMapThreads, schedule, [&](const Index& block) {
+        ceil_div(vectors, std::int64_t{kMapThreads} * repeats_), kMapThreads, schedule,
+        [&](const Index& block) {
           IndexEmitter& indices = writer.indices();
           const Index thread = indices.bind(writer.builder().thread_index(), kMapThreads);
           const auto vector = [&](int repeat) {

@@ -116,7 +116,7 @@ class ReduceBlock {
 
   // This thread's share of each reduction over a held row.
   std::vector<Partial> visit_held(Row& row, const std::vector<Reducer>& reducers,
-                                  const std::vector<Store>& stores) {
+                                  const std::vector<Store>& stores) const {
     write_points(row.points, stores);
     std::vector<Partial> shares;
     for (const Reducer& reducer : reducers) {

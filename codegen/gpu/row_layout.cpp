@@ -223,7 +223,7 @@ class LayoutChooser {
   }
 
   void hold_in_blocks(const Index& vectors, int slots, int cluster, int max_threads) {
-    const Index waves = ceil_div(vectors, slots * cluster * target_.wave);
+    const Index waves = ceil_div(vectors, std::int64_t{slots} * cluster * target_.wave);
     layout_.held = true;
     layout_.slots = slots;
     layout_.cluster = cluster;

@@ -2,6 +2,7 @@
 #include "codegen/kernel/kernel.hpp"
 
 #include <bit>
+#include <ranges>
 
 #include "base/dtype.hpp"
 #include "base/error.hpp"
@@ -125,11 +126,11 @@ bool has_effect(const Instruction& instruction) {
 
 // Uses come after definitions, so one backward sweep finds everything that is needed.
 void sweep(Kernel& kernel, std::vector<Value>& body, std::vector<bool>& needed) {
-  for (auto value = body.rbegin(); value != body.rend(); ++value) {
-    Instruction& instruction = kernel.instructions[value->id];
+  for (const Value value : std::views::reverse(body)) {
+    Instruction& instruction = kernel.instructions[value.id];
     sweep(kernel, instruction.body, needed);
-    if (needed[value->id] || has_effect(instruction) || !instruction.body.empty()) {
-      needed[value->id] = true;
+    if (needed[value.id] || has_effect(instruction) || !instruction.body.empty()) {
+      needed[value.id] = true;
       for (const Value operand : instruction.operands) {
         needed[operand.id] = true;
       }

@@ -217,7 +217,7 @@ Term write_element(Op op, std::span<const Term> operands, DType to) {
   }
   ensure(is_float(to) && op != Op::floor_divide && op != Op::mod,
          "the builder has expanded what neither LLVM nor the C library has");
-  const Term called = library_call(library_name(op), operands);
+  Term called = library_call(library_name(op), operands);
   if (op == Op::power) {  // The C library's is NaN here if the other operand is a signalling NaN.
     return select(equal(operands[0], 1.0) | equal(operands[1], 0.0), 1.0, called);
   }

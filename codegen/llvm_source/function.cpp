@@ -52,7 +52,7 @@ bool Function::has(std::string_view feature) const {
 }
 
 Term Function::constant(Scalar value, int lanes) {
-  const Term scalar{this, {value.dtype}, scalar_literal(value)};
+  Term scalar{this, {value.dtype}, scalar_literal(value)};
   if (lanes == 1) {
     return scalar;
   }

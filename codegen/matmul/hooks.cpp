@@ -84,7 +84,7 @@ void emit_epilogue(KernelWriter& writer, const Problem& problem, const ir::Indic
     std::vector<Point> all;
     int next_sum = 0;
     for (int point = 0; point < points; ++point) {
-      const Index own_row = row + point * point_rows;
+      const Index own_row = row + std::int64_t{point} * point_rows;
       all.emplace_back(writer, concatenated(batch, {own_row, column + indices.lane(lanes), 0}),
                        lanes, point == 0 ? Value() : indices.below(own_row, problem.rows().extent));
       for (const Product& product : problem.body().products) {

@@ -97,8 +97,8 @@ class HopperLaunch {
 
     const Index& rows = problem_.rows().extent;
     const Index& columns = problem_.columns().extent;
-    const Index tiles = ceil_div(rows, shape_.rows() * shape_.cluster_rows) *
-                        ceil_div(columns, shape_.columns * shape_.cluster_columns) *
+    const Index tiles = ceil_div(rows, std::int64_t{shape_.rows()} * shape_.cluster_rows) *
+                        ceil_div(columns, std::int64_t{shape_.columns} * shape_.cluster_columns) *
                         size_of(problem_.batch());
     const Index blocks =
         min(tiles, writer.target().processors / shape_.cluster()) * shape_.cluster();

@@ -50,7 +50,7 @@ class StreamedLaunch {
         builder_(writer_.builder()),
         lanes_(shape.pieces * kVectorAlignment / dtype_bytes(unit.dtype)),
         runs_(floor_div(problem.depth().extent, lanes_)),
-        rounds_(ceil_div(runs_, shape.waves * unit.groups)) {}
+        rounds_(ceil_div(runs_, std::int64_t{shape.waves} * unit.groups)) {}
 
   void emit() {
     builder_.kernel().definitions = definitions();
@@ -151,7 +151,8 @@ void add_for(const Problem& problem, bool swapped, Candidates& candidates) {
     return;
   }
   while (!fits_depth()) {
-    if ((pieces /= 2) == 0) {
+    pieces /= 2;
+    if (pieces == 0) {
       return;
     }
   }

@@ -196,8 +196,9 @@ Value KernelWriter::load_i4_as_f32(int tensor, const Index& offset, Value mask) 
     // In a register, it lets both constants go in one instruction.
     const Value bits = builder_.opaque(builder_.integer(u32, std::bit_cast<std::uint32_t>(base)));
     for (int lane = shift / 4; lane < lanes; lane += 4) {
-      const Value half = builder_.with_integer(
-          ir::ElementOp::shift_right, builder_.lane(words, lane / kInWord), lane / 4 % 2 * 16);
+      const Value half =
+          builder_.with_integer(ir::ElementOp::shift_right, builder_.lane(words, lane / kInWord),
+                                lane / 4 % 2 == 0 ? 0 : 16);
       const Value field = builder_.with_integer(ir::ElementOp::bit_and, half, 0xF << shift);
       const Value biased = builder_.element(ir::ElementOp::bit_xor, {field, bits});
       values[lane] =

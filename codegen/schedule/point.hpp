@@ -46,7 +46,7 @@ class Point {
   Value test(const ir::Index& index);
   Value check(const Step& step);
   Value choose(const Step& step);
-  void preload(int step, std::vector<bool>& seen);
+  void preload(int number, std::vector<bool>& seen);
 
   KernelWriter& writer_;
   ir::Indices variables_;

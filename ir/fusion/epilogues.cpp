@@ -1,6 +1,7 @@
 #include "ir/fusion/epilogues.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/dtype.hpp"
 #include "ir/domain.hpp"
@@ -25,8 +26,8 @@ bool keeps_rows_apart(const Node& product, const Indices& shape) {
   Indices boundaries = {columns, columns * product.shape[product.rank() - 2]};
   Index size = 1;
   std::erase(boundaries, size);
-  for (auto extent = shape.rbegin(); extent != shape.rend(); ++extent) {
-    size = size * *extent;
+  for (const Index& extent : std::views::reverse(shape)) {
+    size = size * extent;
     std::erase(boundaries, size);
   }
   return boundaries.empty();

@@ -4,6 +4,7 @@
 #include "ir/fusion/fusion.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.hpp"
 #include "ir/fusion/epilogues.hpp"
@@ -70,8 +71,8 @@ class Fuser {
   }
 
   Fusion run() && {
-    for (auto node = order_.rbegin(); node != order_.rend(); ++node) {
-      place(**node);
+    for (const NodePtr& node : std::views::reverse(order_)) {
+      place(*node);
     }
     order_readers_before_overwriting();
     return {std::move(graph_).in_running_order(), std::move(refusals_)};

@@ -29,8 +29,9 @@ int base_of(std::string_view text) {
 template <class Number, class... Base>
 Number convert(std::string_view digits, const Token& token, const Source& source, Base... base) {
   Number number = 0;
-  const char* last = digits.data() + digits.size();
-  const auto [end, error] = std::from_chars(digits.data(), last, number, base...);
+  const char* first = digits.data();
+  const char* last = first + digits.size();
+  const auto [end, error] = std::from_chars(first, last, number, base...);
   if (end != last || error == std::errc::invalid_argument || token.text.ends_with('_')) {
     source.fail_at(token.position, "'{:.40}' is not a number", token.text);
   }

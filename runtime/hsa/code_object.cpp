@@ -28,7 +28,8 @@ std::string_view slice(std::string_view bytes, std::uint64_t offset, std::uint64
 template <class T>
 T read(std::string_view bytes, std::uint64_t offset) {
   T value;
-  std::memcpy(&value, slice(bytes, offset, sizeof(T)).data(), sizeof(T));
+  const std::string_view part = slice(bytes, offset, sizeof(T));
+  std::memcpy(&value, part.data(), part.size());
   return value;
 }
 
