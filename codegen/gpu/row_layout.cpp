@@ -213,7 +213,8 @@ class LayoutChooser {
     }
     layout_.held = true;
     // Blocks start only so fast, so with narrow vectors each needs more threads.
-    layout_.threads = kSubWaveBlockThreads * (layout_.lanes < vector_lanes(body_) ? 2 : 1);
+    layout_.threads =
+        std::int64_t{kSubWaveBlockThreads} * (layout_.lanes < vector_lanes(body_) ? 2 : 1);
     layout_.team = launch_value(team, widest, vectors);
     layout_.slots = are_few ? 1 : needed;
     const bool has_many_rows =

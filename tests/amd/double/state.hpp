@@ -44,7 +44,8 @@ void require(bool holds, fmt::format_string<Args...> rule, Args&&... args) {
 template <class Place, class T>
 hsa_status_t answer(Place* destination, const T& value) {
   require(destination != nullptr, "a query has nowhere to put its answer");
-  std::memcpy(static_cast<void*>(destination), static_cast<const void*>(&value), sizeof(T));
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): some answers are pointers
+  std::memcpy(static_cast<void*>(destination), static_cast<const void*>(&value), sizeof value);
   return HSA_STATUS_SUCCESS;
 }
 
