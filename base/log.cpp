@@ -10,7 +10,9 @@
 #include <string>
 
 #include "base/environment.hpp"
+#include "base/error.hpp"
 #include "base/immortal.hpp"
+#include "base/options.hpp"
 
 namespace kiln::logging {
 namespace {
@@ -20,7 +22,7 @@ struct LevelInfo {
   spdlog::level::level_enum severity;
 };
 
-/// By Level.
+/// By Level, and by LogLevel.
 constexpr std::array<LevelInfo, 5> kLevels = {{{"debug", spdlog::level::debug},
                                                {"info", spdlog::level::info},
                                                {"warning", spdlog::level::warn},
@@ -31,9 +33,7 @@ spdlog::level::level_enum severity_of(Level level) {
   return kLevels[static_cast<std::size_t>(level)].severity;
 }
 
-spdlog::logger make_logger() {
-  spdlog::logger logger("kiln", std::make_shared<spdlog::sinks::stderr_sink_mt>());
-  logger.set_pattern("kiln: %l: %v");
+void take_level_from_environment(spdlog::logger& logger) {
   logger.set_level(spdlog::level::warn);
   const std::string wanted = environment("KILN_LOG").value_or("warning");
   const auto* level = std::ranges::find(kLevels, wanted, &LevelInfo::name);
@@ -42,6 +42,12 @@ spdlog::logger make_logger() {
   } else {
     logger.set_level(level->severity);
   }
+}
+
+spdlog::logger make_logger() {
+  spdlog::logger logger("kiln", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+  logger.set_pattern("kiln: %l: %v");
+  take_level_from_environment(logger);
   return logger;
 }
 
@@ -51,6 +57,22 @@ spdlog::logger& logger() {
 }
 
 }  // namespace
+
+LogLevel parse_level(std::string_view name) {
+  const auto* level = std::ranges::find(kLevels, name, &LevelInfo::name);
+  if (level == kLevels.end()) {
+    fail(ErrorKind::argument, "'{}' is not one of debug, info, warning, error and off", name);
+  }
+  return static_cast<LogLevel>(level - kLevels.begin());
+}
+
+void set_level(std::optional<LogLevel> level) {
+  if (level) {
+    logger().set_level(kLevels.at(static_cast<std::size_t>(*level)).severity);
+  } else {
+    take_level_from_environment(logger());
+  }
+}
 
 bool enabled(Level level) {
   return logger().should_log(severity_of(level));

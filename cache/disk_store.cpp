@@ -4,10 +4,10 @@
 
 #include <array>
 
-#include "base/environment.hpp"
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/log.hpp"
+#include "kiln/options.hpp"
 
 namespace kiln::cache {
 namespace {
@@ -39,17 +39,8 @@ std::string read_entry(const std::string& path, const Key& key) {
 }  // namespace
 
 DiskStore DiskStore::from_environment() {
-  if (std::optional<std::string> folder = environment("KILN_CACHE_DIR")) {
-    return DiskStore(std::move(folder));
-  }
-  // The XDG specification says to ignore a relative path.
-  if (const auto shared = environment("XDG_CACHE_HOME"); shared && shared->starts_with('/')) {
-    return DiskStore(*shared + "/kiln");
-  }
-  if (const auto home = environment("HOME")) {
-    return DiskStore(*home + "/.cache/kiln");
-  }
-  return DiskStore(std::nullopt);
+  const std::string folder = *options().cache_dir;
+  return DiskStore(folder.empty() ? std::nullopt : std::optional(folder));
 }
 
 std::string DiskStore::entries_folder() const {

@@ -53,6 +53,13 @@ class MemoryCache {
     return places_.contains(key);
   }
 
+  void set_capacity(std::size_t capacity) {
+    Entries evicted;
+    const std::scoped_lock lock(mutex_);
+    capacity_ = capacity;
+    evict_into(evicted);
+  }
+
  private:
   using Entries = std::list<std::pair<Key, Value>>;
 
@@ -63,7 +70,11 @@ class MemoryCache {
     pending_.erase(key);
     recent_.emplace_front(key, value);
     places_.emplace(key, recent_.begin());
-    if (recent_.size() > capacity_) {
+    evict_into(evicted);
+  }
+
+  void evict_into(Entries& evicted) {
+    while (recent_.size() > capacity_) {
       places_.erase(recent_.back().first);
       evicted.splice(evicted.end(), recent_, std::prev(recent_.end()));
     }

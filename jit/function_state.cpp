@@ -6,11 +6,10 @@
 #include "jit/kernel_cache.hpp"
 #include "jit/statistics.hpp"
 #include "jit/tuning/tuner.hpp"
+#include "kiln/options.hpp"
 
 namespace kiln::detail {
 namespace {
-
-constexpr std::size_t kVariantsKept = 64;
 
 codegen::Call::Argument classify(const runtime::TensorData* tensor) {
   if (tensor == nullptr) {
@@ -55,7 +54,7 @@ bool Variant::serves(const runtime::Device& device, std::span<const Argument> ar
 }
 
 FunctionState::FunctionState(std::unique_ptr<ProgramSource> source, const JitOptions& options)
-    : source_(std::move(source)), options_(options), variants_(kVariantsKept) {}
+    : source_(std::move(source)), options_(options), variants_(*kiln::options().max_variants) {}
 
 std::vector<Tensor> FunctionState::call(const Stream* stream, std::span<const Argument> arguments) {
   const Outlook outlook = look_ahead(stream, arguments);

@@ -16,6 +16,7 @@
 #include "base/log.hpp"
 #include "cache/disk_store.hpp"
 #include "cache/memory_cache.hpp"
+#include "kiln/options.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -25,14 +26,13 @@ using KernelPointer = std::shared_ptr<runtime::Kernel>;
 
 /// Part of every key. Change it when `pack` changes.
 constexpr std::string_view kFormat = "kernel binary 1";
-constexpr std::size_t kKernelsInMemory = 1024;
 
 std::atomic<std::int64_t> compiled = 0;
 std::atomic<std::int64_t> cache_hits = 0;
 std::atomic<double> compiler_seconds = 0;
 
 bool compiling_is_forbidden() {
-  return environment("KILN_NO_COMPILE").value_or("0") != "0";
+  return *options().no_compile;
 }
 
 /// The length of `code`, then `code` and `portable`.
@@ -194,7 +194,8 @@ cache::Key binary_key(Compiler& compiler, const CompileJob& job) {
 std::vector<KernelPointer> load_kernels(runtime::Device& device,
                                         std::span<const codegen::KernelSource> sources,
                                         bool fast_math) {
-  static const Immortal<cache::MemoryCache<KernelPointer>> loaded(kKernelsInMemory);
+  static const Immortal<cache::MemoryCache<KernelPointer>> loaded(0);
+  loaded->set_capacity(*options().max_kernels);
   const auto key_on_device = [&](const Request& request) {
     return cache::Key::of(std::array<std::string_view, 2>{request.key().bytes(), device.name()});
   };

@@ -7,12 +7,12 @@
 #include "base/log.hpp"
 #include "jit/recent.hpp"
 #include "jit/trace.hpp"
+#include "kiln/options.hpp"
 #include "ops/access.hpp"
 
 namespace kiln::detail {
 namespace {
 
-constexpr std::size_t kTracesKept = 64;
 constexpr int kTracesBeforeWarning = 8;
 
 class DeclaredSource final : public ProgramSource {
@@ -101,7 +101,7 @@ class TracedSource final : public ProgramSource {
   std::vector<JitOptions::Dynamic> dynamic_;
 
   std::recursive_mutex mutex_;  ///< The lambda runs under it, and may call its own function.
-  Recent<Program> programs_{kTracesKept};
+  Recent<Program> programs_{*kiln::options().max_variants};
   std::vector<ir::NodePtr> last_parameters_;
   std::int64_t size_changes_ = 0;
 };

@@ -9,5 +9,6 @@
 #include "kiln/io.hpp"
 #include "kiln/jit.hpp"
 #include "kiln/ops.hpp"
+#include "kiln/options.hpp"
 #include "kiln/tensor.hpp"
 #include "kiln/tune.hpp"

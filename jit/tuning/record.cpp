@@ -7,11 +7,11 @@
 #include <cerrno>
 #include <system_error>
 
-#include "base/environment.hpp"
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/log.hpp"
-#include "cache/disk_store.hpp"
+#include "cache/key.hpp"
+#include "kiln/options.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -55,11 +55,7 @@ std::string print_record(const TuningRecord& record) {
 }  // namespace
 
 TuningStore TuningStore::from_environment() {
-  if (std::optional<std::string> folder = environment("KILN_TUNING_DIR")) {
-    return TuningStore(std::move(*folder));
-  }
-  const std::optional<std::string> cache = cache::DiskStore::from_environment().folder();
-  return TuningStore(cache ? *cache + "/tuning" : "");
+  return TuningStore(*options().tuning_dir);
 }
 
 bool TuningStore::exists() const {
