@@ -24,10 +24,23 @@ struct Binary {
   std::string portable;
 };
 
+/// What one device allows one kernel, and the shape that keeps it busiest.
+struct KernelLimits {
+  std::uint32_t max_threads = 1024;
+  std::uint32_t max_dynamic_shared_bytes = 0;
+  std::uint32_t best_threads = 256;
+  std::uint32_t resident_blocks = 1;  ///< Of `best_threads`, on the whole device at once.
+};
+
 /// A loaded kernel. Work in flight, and a graph that captured it, stay valid if it is released.
 class Kernel : public std::enable_shared_from_this<Kernel> {
  public:
   virtual ~Kernel() = default;
+
+  // Only a user's kernels are asked these.
+  virtual KernelLimits limits(std::uint32_t dynamic_shared_bytes) const;
+  /// The device memory of one of the binary's variables.
+  virtual std::span<std::byte> variable(const std::string& symbol) const;
 };
 
 /// Device memory, aligned to 256 bytes. Releasing it is safe while work that uses it is in flight.
@@ -118,6 +131,10 @@ class Device {
     return allocate(bytes, default_stream());
   }
   virtual std::shared_ptr<Kernel> load(const Binary& binary, const std::string& entry) = 0;
+  /// Loads a user's kernel, which for the CPU is one compiled for the emulator.
+  virtual std::shared_ptr<Kernel> load_custom(const Binary& binary, const std::string& entry) {
+    return load(binary, entry);
+  }
   /// Writes the parameter that a kernel takes. Only a device with such a copy engine can.
   virtual void encode(const TensorMapShape& shape, std::span<std::byte> parameter) const;
 
