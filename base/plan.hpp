@@ -1,5 +1,6 @@
 // A plan is one variant of a program as plain data: which calls it serves, and what to launch for
-// them. Running it needs neither the IR nor the code generator.
+// them. Running it needs neither the IR nor the code generator. Bundles store plans, so a new field
+// here needs a line in jit/bundle/schema.hpp.
 #pragma once
 
 #include <array>
@@ -79,6 +80,24 @@ struct TensorMap {
   std::array<int, kRank> box = {1, 1, 1, 1};
 };
 
+/// What a launch does, for the profiler. Running a plan never reads it.
+struct Work {
+  /// A tensor that the kernel reads, or writes.
+  struct Traffic {
+    Parameter::Source source = Parameter::Source::temporary;
+    int number = 0;  ///< Of the argument, the result or the temporary.
+    bool written = false;
+    Formula bytes;  ///< With each element counted once.
+  };
+
+  std::string computes;  ///< The source operations: "add, sum x2 -> f32[N]".
+  std::string schedule;
+  std::vector<Traffic> traffic;
+  /// Arithmetic, where a multiply-add is two. Of launches that share a job, one has all of it.
+  Formula operations;
+  std::optional<DType> multiplies;  ///< The operands' dtype, if that is mostly matrix products.
+};
+
 /// A one-dimensional launch. It is skipped when `blocks` is 0.
 struct Launch {
   int kernel = 0;  ///< Its place among the plan's binaries.
@@ -90,6 +109,7 @@ struct Launch {
   std::vector<Parameter> parameters;
   std::vector<TensorMap> tensor_maps;
   int argument_bytes = 0;
+  Work work;
 };
 
 struct Plan {

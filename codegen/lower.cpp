@@ -12,6 +12,7 @@
 #include "codegen/in_place.hpp"
 #include "codegen/kernel/element.hpp"
 #include "codegen/prepare.hpp"
+#include "codegen/program/work.hpp"
 #include "ir/simplify.hpp"
 #include "ir/verify.hpp"
 
@@ -156,9 +157,7 @@ class Lowering {
         placement_.sources.try_emplace(write.into, Placement::Source{.number = tensors.front()});
       }
       bodies.push_back(build_body(group, placement_));
-      if (program_.options().explain) {
-        bodies.back().description = describe(group);
-      }
+      describe_work(group, bodies.back());
     }
     return bodies;
   }

@@ -6,16 +6,16 @@
 #include <chrono>
 #include <cstring>
 #include <functional>
-#include <future>
-#include <thread>
 
 #include "base/environment.hpp"
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/immortal.hpp"
 #include "base/log.hpp"
+#include "base/parallel.hpp"
 #include "cache/disk_store.hpp"
 #include "cache/memory_cache.hpp"
+#include "jit/compile_listeners.hpp"
 #include "kiln/options.hpp"
 
 namespace kiln::detail {
@@ -120,6 +120,7 @@ class Request {
     was_compiled_ = true;
     logging::info("compiled {} for {} in {:.1f} ms", job_.entry, job_.target.name,
                   taken.count() * 1e3);
+    announce({.kernel = job_.entry, .target = job_.target.name, .seconds = taken.count()});
     return binary;
   }
 
@@ -129,31 +130,6 @@ class Request {
   cache::DiskStore store_ = cache::DiskStore::from_environment();
   bool was_compiled_ = false;
 };
-
-/// Runs each of `tasks` on some core, this thread's included. A failure stops those not yet begun.
-void run_in_parallel(const std::vector<std::function<void()>>& tasks) {
-  std::atomic<std::size_t> next = 0;
-  const auto work = [&] {
-    try {
-      for (std::size_t task = next++; task < tasks.size(); task = next++) {
-        tasks[task]();
-      }
-    } catch (...) {
-      next = tasks.size();
-      throw;
-    }
-  };
-  // A future's destructor waits, so no helper outlives this call, even if it throws.
-  std::vector<std::future<void>> helpers;
-  while (helpers.size() + 1 < tasks.size() &&
-         helpers.size() + 1 < std::thread::hardware_concurrency()) {
-    helpers.push_back(std::async(work));
-  }
-  work();
-  for (std::future<void>& helper : helpers) {
-    helper.get();
-  }
-}
 
 /// `obtain(request)` for each source. Only those that will need the compiler are worth a thread.
 template <class Result, class InMemory, class Obtain>

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -87,6 +88,8 @@ struct Body {
   ir::Indices sizes;  ///< No index's magnitude is above the largest of these.
 
   std::string description;  ///< For people.
+  ir::Index operations;     ///< The group's arithmetic, for the profiler.
+  std::optional<DType> multiplies;
 
   /// For a sort.
   bool descending = false;

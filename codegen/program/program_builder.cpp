@@ -40,13 +40,26 @@ int ProgramBuilder::source_number(const Kernel& kernel) {
   return sources_by_hash_.emplace(hash, program_.kernels.size() - 1)->second;
 }
 
+void ProgramBuilder::describe_next(std::string operations) {
+  operations_ = std::move(operations);
+  operations_counted_ = false;
+}
+
 void ProgramBuilder::add_launch(Launch launch) {
+  launch.work.computes = operations_;
+  launch.work.schedule = launch.schedule;
+  if (operations_counted_) {
+    launch.work.operations = {};
+    launch.work.multiplies.reset();
+  }
+  operations_counted_ |= !launch.work.operations.steps.empty();
   plan::Launch planned = {.kernel = source_number(launch.kernel),
                           .blocks = symbols_.formula(launch.blocks),
                           .threads = symbols_.formula(launch.threads),
                           .cluster = launch.kernel.cluster,
                           .dynamic_shared_bytes = launch.kernel.dynamic_shared_bytes,
-                          .starts_early = launch.kernel.starts_early};
+                          .starts_early = launch.kernel.starts_early,
+                          .work = std::move(launch.work)};
   for (const Parameter& parameter : launch.kernel.parameters) {
     const int bytes =
         parameter.is_tensor_map ? plan::TensorMap::kBytes : dtype_bytes(parameter.dtype);

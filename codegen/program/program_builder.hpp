@@ -48,6 +48,7 @@ struct Launch {
   ir::Index blocks;
   ir::Index threads;
   std::string schedule;  ///< For people.
+  plan::Work work;
 };
 
 /// Collects tensors and launches, and turns them into a plan and its source.
@@ -65,7 +66,7 @@ class ProgramBuilder {
   Tensor& tensor(int number) { return tensors_[number]; }
 
   /// Says, for the explanation, what the following launches compute.
-  void describe_next(std::string operations) { operations_ = std::move(operations); }
+  void describe_next(std::string operations);
   void add_launch(Launch launch);
 
   /// Records a choice, and returns the number of the candidate to take.
@@ -94,6 +95,7 @@ class ProgramBuilder {
   std::vector<PendingLaunch> launches_;
   std::unordered_multimap<std::size_t, int> sources_by_hash_;
   std::string operations_;
+  bool operations_counted_ = false;  ///< An earlier launch has the arithmetic of `operations_`.
   Program program_;
 };
 

@@ -8,6 +8,7 @@
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
 #include "codegen/kernel/element.hpp"
+#include "codegen/program/work.hpp"
 
 namespace kiln::codegen {
 namespace {
@@ -273,11 +274,13 @@ void KernelWriter::launch(const Index& blocks, const Index& threads, std::string
            }
          });
   }
+  plan::Work work = work_of(program_, body_, bindings_, written_);
   program_.add_launch({.kernel = std::move(builder_).finish(),
                        .bindings = std::move(bindings_),
                        .blocks = starts_all ? blocks : min(blocks, kBlocksTakingTurns),
                        .threads = threads,
-                       .schedule = std::move(schedule)});
+                       .schedule = std::move(schedule),
+                       .work = std::move(work)});
 }
 
 }  // namespace kiln::codegen

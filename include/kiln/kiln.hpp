@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kiln/blas.hpp"
+#include "kiln/bundle.hpp"
 #include "kiln/device.hpp"
 #include "kiln/dtype.hpp"
 #include "kiln/error.hpp"
@@ -10,5 +11,6 @@
 #include "kiln/jit.hpp"
 #include "kiln/ops.hpp"
 #include "kiln/options.hpp"
+#include "kiln/precompile.hpp"
 #include "kiln/tensor.hpp"
 #include "kiln/tune.hpp"
