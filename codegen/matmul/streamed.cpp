@@ -7,6 +7,7 @@
 #include "base/dtype.hpp"
 #include "codegen/kernel/element.hpp"
 #include "codegen/matmul/candidate.hpp"
+#include "codegen/matmul/dequantize.hpp"
 #include "codegen/matmul/unit.hpp"
 #include "codegen/schedule/point.hpp"
 #include "codegen/schedule/walk.hpp"
@@ -53,7 +54,6 @@ class StreamedLaunch {
         rounds_(ceil_div(runs_, std::int64_t{shape.waves} * unit.groups)) {}
 
   void emit() {
-    builder_.kernel().definitions = definitions();
     const ir::Indices grid = concatenated(extents_of(problem_.batch()),
                                           {ceil_div(problem_.columns().extent, shape_.columns)});
     const int threads = shape_.waves * writer_.target().wave;
@@ -71,6 +71,7 @@ class StreamedLaunch {
         const Index column = hook_parameter(writer_, "column", shape_.columns);
         emit_epilogue(writer_, problem_, batch_, row, first_column_ + column, 1, 1, 1);
       }));
+      builder_.kernel().definitions = definitions();
       builder_.foreign_statement("streamed_matmul({}, {}, {}, {}, {})", std::move(operands));
     });
   }
@@ -84,6 +85,9 @@ class StreamedLaunch {
     definitions.constant("kPieces", shape_.pieces);
     definitions.constant("kRoundsUnrolled", shape_.unrolled);
     unit_.define(definitions);
+    if (dequantizes_) {
+      define_dequantize(definitions);
+    }
     definitions.append(embedded::matmul_streamed);
     return std::move(definitions).text();
   }
@@ -108,19 +112,36 @@ class StreamedLaunch {
       const Index depth = clamped(run, runs_) * lanes_ + indices.lane(lanes_);
       Point point(writer_, concatenated(batch_, {is_left ? line : 0, is_left ? 0 : line, depth}),
                   lanes_);
-      Value value = emit_cast(builder_, point.value(problem_.step_of(operand)),
-                              problem_.input_dtype(), unit_.dtype);
-      value = builder_.splat(value, lanes_);
-      if (const Value inside = indices.below(run, runs_)) {
-        value = builder_.where(inside, value, builder_.constant({unit_.dtype, 0}));
-      }
-      for (int piece = 0; piece < shape_.pieces; ++piece) {
-        std::vector<int> selection(lanes_ / shape_.pieces);
-        std::iota(selection.begin(), selection.end(), piece * lanes_ / shape_.pieces);
-        builder_.foreign_statement(fmt::format("pieces[{}] = Words{{{{{{}}}}}}", piece),
-                                   {builder_.pick({value}, selection)});
+      const int step = problem_.step_of(operand);
+      const Value inside = indices.below(run, runs_);
+      if (const std::optional<PackedWeights> weights = load_packed_weights(writer_, point, step)) {
+        dequantize_pieces(*weights, inside);
+      } else {
+        copy_pieces(emit_cast(builder_, point.value(step), problem_.input_dtype(), unit_.dtype),
+                    inside);
       }
     });
+  }
+
+  void copy_pieces(Value run, Value inside) {
+    run = builder_.where(inside, builder_.splat(run, lanes_), builder_.constant({unit_.dtype, 0}));
+    for (int piece = 0; piece < shape_.pieces; ++piece) {
+      std::vector<int> selection(lanes_ / shape_.pieces);
+      std::iota(selection.begin(), selection.end(), piece * lanes_ / shape_.pieces);
+      builder_.foreign_statement(fmt::format("pieces[{}] = Words{{{{{{}}}}}}", piece),
+                                 {builder_.pick({run}, selection)});
+    }
+  }
+
+  void dequantize_pieces(const PackedWeights& weights, Value inside) {
+    dequantizes_ = true;
+    const Value zero = builder_.real(f32, 0);
+    for (int piece = 0; piece < shape_.pieces; ++piece) {
+      builder_.foreign_statement(
+          fmt::format("pieces[{}] = dequantize_word({{}}, {{}}, {{}})", piece),
+          {builder_.lane(weights.words, piece), builder_.where(inside, weights.scale, zero),
+           builder_.where(inside, weights.offset, zero)});
+    }
   }
 
   const Problem& problem_;
@@ -133,6 +154,7 @@ class StreamedLaunch {
   Index rounds_;
   ir::Indices batch_;
   Index first_column_;
+  bool dequantizes_ = false;
 };
 
 void add_for(const Problem& problem, bool swapped, Candidates& candidates) {

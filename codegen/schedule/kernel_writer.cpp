@@ -15,6 +15,8 @@ namespace {
 
 using ir::Index;
 
+constexpr int kI4InWord = 8;
+
 // The margin leaves room for the indices of the idle threads past the end.
 constexpr std::int64_t kLargestNarrowSize = (std::int64_t{1} << 31) - (1 << 27);
 
@@ -174,12 +176,10 @@ Value KernelWriter::load(int tensor, const Index& offset, Value mask) {
   return builder_.load(buffer(tensor), builder_.splat(indices_.emit(offset), lanes), lanes, mask);
 }
 
-Value KernelWriter::load_i4_as_f32(int tensor, const Index& offset, Value mask) {
-  constexpr int kInWord = 8;
-  constexpr int kFractionBits = 23;
+Value KernelWriter::load_i4_words(int tensor, const Index& offset, Value mask) {
   const int lanes = indices_.lanes_of(offset);
   const std::optional<Index> start = start_of_run(offset, lanes, 1);
-  if (!target().is_gpu() || lanes < kInWord || !start || !program_.tensor(tensor).aligned ||
+  if (!target().is_gpu() || lanes < kI4InWord || !start || !program_.tensor(tensor).aligned ||
       (mask && builder_.lanes_of(mask) > 1) || !assumptions().divisible(*start, lanes)) {
     return {};
   }
@@ -188,8 +188,17 @@ Value KernelWriter::load_i4_as_f32(int tensor, const Index& offset, Value mask) 
     buffer->second = builder_.global_buffer(u32, false);
     bindings_.push_back({.kind = Binding::Kind::tensor, .number = tensor});
   }
-  const Value words = builder_.load(buffer->second, indices_.emit(floor_div(*start, kInWord)),
-                                    lanes / kInWord, mask, std::min(lanes / 2, kVectorAlignment));
+  return builder_.load(buffer->second, indices_.emit(floor_div(*start, kI4InWord)),
+                       lanes / kI4InWord, mask, std::min(lanes / 2, kVectorAlignment));
+}
+
+Value KernelWriter::load_i4_as_f32(int tensor, const Index& offset, Value mask) {
+  constexpr int kFractionBits = 23;
+  const Value words = load_i4_words(tensor, offset, mask);
+  if (!words) {
+    return {};
+  }
+  const int lanes = indices_.lanes_of(offset);
   // Under the exponent that makes its lowest bit worth 1, an element plus 8 is a float's fraction.
   std::vector<Value> values(lanes);
   for (int shift = 0; shift < 16; shift += 4) {
@@ -198,7 +207,7 @@ Value KernelWriter::load_i4_as_f32(int tensor, const Index& offset, Value mask) 
     const Value bits = builder_.opaque(builder_.integer(u32, std::bit_cast<std::uint32_t>(base)));
     for (int lane = shift / 4; lane < lanes; lane += 4) {
       const Value half =
-          builder_.with_integer(ir::ElementOp::shift_right, builder_.lane(words, lane / kInWord),
+          builder_.with_integer(ir::ElementOp::shift_right, builder_.lane(words, lane / kI4InWord),
                                 lane / 4 % 2 == 0 ? 0 : 16);
       const Value field = builder_.with_integer(ir::ElementOp::bit_and, half, 0xF << shift);
       const Value biased = builder_.element(ir::ElementOp::bit_xor, {field, bits});

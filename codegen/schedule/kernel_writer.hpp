@@ -37,8 +37,9 @@ class KernelWriter {
   /// From now on, whole vectors go to `tensor` past the caches if `uniform >= 0` at the launch.
   void bypass_caches(int tensor, const ir::Index& uniform) { bypasses_[tensor] = uniform; }
 
-  /// Elements of a packed i4 tensor, with one logical and one float instruction each, where a
-  /// conversion would take several. Empty unless they are whole words, on a GPU.
+  /// Elements of a packed i4 tensor, eight to a u32. Empty unless they are whole words, on a GPU.
+  Value load_i4_words(int tensor, const ir::Index& offset, Value mask);
+  /// The same with one logical and one float instruction each, where a conversion takes several.
   Value load_i4_as_f32(int tensor, const ir::Index& offset, Value mask);
 
   /// The kernel's buffer for a tensor, for accesses that the ones above can't express.

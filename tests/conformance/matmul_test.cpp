@@ -242,6 +242,8 @@ TEST_CASE("matmul of quantised operands") {
                      "linear(x, dequantize(w, s, z))");
   check_random(int4, {{"M", 1}});
   check_random(int4, {{"M", 70}});
+  check_random({"x: f16[5, 96], w: i4[24, 96], u: i4[24, 96], s: f16[24, 3]",
+                "linear(x, dequantize(w, s)) * linear(x, dequantize(u, s, s))"});
   check_random({"x: bf16[3, 40], w: i4[40, 128], s: bf16[40, 2]", "x @ dequantize(w, s)"});
   check_random({"x: f16[2, K], w: i4[7, K], s: f16[7, G]", "linear(x, dequantize(w, s))"},
                {{"K", 90}, {"G", 6}});
