@@ -52,9 +52,10 @@ std::string_view name_of(const Node& node) {
     return name_of(reduce->op);
   }
   constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames = {
-      "input",     "constant",  "dim",         "iota",         "elementwise", "reshape",
-      "transpose", "broadcast", "slice",       "window",       "concatenate", "reduce",
-      "scan",      "gather",    "scatter_add", "update_slice", "argsort",     "matmul"};
+      "input",        "constant",  "dim",       "iota",     "elementwise",
+      "reshape",      "transpose", "broadcast", "slice",    "window",
+      "concatenate",  "reduce",    "scan",      "gather",   "scatter_add",
+      "update_slice", "argsort",   "matmul",    "attention"};
   return kNames.at(node.op.index());
 }
 

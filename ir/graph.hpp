@@ -141,9 +141,21 @@ struct MatMul {
   friend bool operator==(const MatMul&, const MatMul&) = default;
 };
 
-using Op =
-    std::variant<Input, Constant, DimValue, Iota, Elementwise, Reshape, Transpose, Broadcast, Slice,
-                 Window, Concat, Reduce, Scan, Gather, ScatterAdd, UpdateSlice, ArgSort, MatMul>;
+/// The softmax of the scores over their last axis, times the values. Its operands are:
+/// - the product, a MatMul of queries and keys, `[..., Q, K]`;
+/// - the scores, of the product's type, which elementwise nodes make of it;
+/// - the mask, bool of that shape or rank 0, where false counts as a score of -inf;
+/// - the lengths, i64 `[...]` or rank 0: keys and values from there on are not read;
+/// - the values, `[..., K, C]`, in the dtype of the queries and of the result, `[..., Q, C]`.
+/// A row whose scores are all -inf gives zeros. No `[..., Q, K]` operand passes through memory.
+struct Attention {
+  enum Operand : std::uint8_t { kProduct, kScores, kMask, kLengths, kValues };
+  friend bool operator==(const Attention&, const Attention&) = default;
+};
+
+using Op = std::variant<Input, Constant, DimValue, Iota, Elementwise, Reshape, Transpose, Broadcast,
+                        Slice, Window, Concat, Reduce, Scan, Gather, ScatterAdd, UpdateSlice,
+                        ArgSort, MatMul, Attention>;
 
 struct Node;
 using NodePtr = std::shared_ptr<const Node>;

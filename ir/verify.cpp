@@ -7,6 +7,7 @@
 #include "base/dtype.hpp"
 #include "base/error.hpp"
 #include "base/limits.hpp"
+#include "ir/attention.hpp"
 #include "ir/conditions.hpp"
 
 namespace kiln::ir {
@@ -257,6 +258,34 @@ class Rules {
     expect_dtype(node_.dtype == (is_small_float(dtype) ? f32 : (dtype == i8 ? i32 : dtype)),
                  "the result's dtype is wrong");
     expect_dtype(!matmul.tf32 || dtype == f32, "only f32 can be cut to TF32");
+  }
+
+  void check(const Attention& /*attention*/) const {
+    expect_operands(5);
+    const Node& product = operand(Attention::kProduct);
+    const Node& scores = operand(Attention::kScores);
+    const Node& mask = operand(Attention::kMask);
+    const Node& lengths = operand(Attention::kLengths);
+    const Node& values = operand(Attention::kValues);
+    expect(product.is<MatMul>(), "the first operand must be a matmul", ErrorKind::argument);
+    const int rank = product.rank();
+    expect_same_off_axis(product.shape, node_.shape, rank - 1);
+    expect_same_off_axis(values.shape, node_.shape, rank - 2);
+    expect(values.shape[rank - 2] == product.shape.back(), "each key needs one value");
+    expect(scores.shape == product.shape && (mask.rank() == 0 || mask.shape == product.shape),
+           "the scores and the mask must have the product's shape");
+    expect(
+        lengths.rank() == 0 || lengths.shape == Indices(node_.shape.begin(), node_.shape.end() - 2),
+        "the lengths must have the shape of the leading axes, or rank 0");
+    expect_result_dtype(values);
+    expect_result_dtype(*product.operands[0]);
+    expect_dtype(is_float(node_.dtype) && dtype_bits(node_.dtype) >= 16,
+                 "the values must be f16, bf16, f32 or f64");
+    expect_dtype(scores.dtype == product.dtype && mask.dtype == boolean && lengths.dtype == i64,
+                 "the dtype of the scores, the mask or the lengths is wrong");
+    expect(std::ssize(score_steps(node_.operands[Attention::kProduct],
+                                  node_.operands[Attention::kScores])) <= kMaxScoreSteps,
+           "the scores take too many operations", ErrorKind::argument);
   }
 
   const Node& node_;

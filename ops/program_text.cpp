@@ -14,8 +14,8 @@ constexpr std::int64_t kMaxNodesMade = 3 * kMaxGraphNodes;
 
 Bindings all_bindings() {
   Bindings all = ir::text::primitive_operations();
-  for (const Bindings& part :
-       {elementwise_bindings(), array_bindings(), network_bindings(), product_bindings()}) {
+  for (const Bindings& part : {elementwise_bindings(), array_bindings(), attention_bindings(),
+                               network_bindings(), product_bindings()}) {
     all.insert(all.end(), part.begin(), part.end());
   }
   return all;

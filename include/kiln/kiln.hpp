@@ -1,6 +1,7 @@
 // The whole C++ API.
 #pragma once
 
+#include "kiln/attention.hpp"
 #include "kiln/blas.hpp"
 #include "kiln/bundle.hpp"
 #include "kiln/device.hpp"

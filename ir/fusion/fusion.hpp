@@ -19,6 +19,9 @@ struct Group {
     scan,    ///< One Scan member, along the columns.
     matmul,  ///< One MatMul member, or two with the same left operand. The rows are their result,
              ///< and the one column is the axis that they sum.
+    /// One Attention member. The rows are its result, and the two columns are the keys and the
+    /// depth of its product.
+    attention,
     sort,    ///< One write, of an ArgSort along the columns.
     update,  ///< One write, of a ScatterAdd or UpdateSlice, over the shape of its updates. An
              ///< earlier group has filled the buffer with its data.
@@ -35,7 +38,7 @@ struct Group {
   Axes rows;
   Axes columns;
   std::vector<Write> writes;
-  /// The MatMul members, and the one position at which they are needed.
+  /// The MatMul members or the Attention, and the one position at which they are needed.
   std::vector<const Node*> products;
   Indices product_position;
   /// What it computes. It reads every other node from memory.

@@ -158,6 +158,9 @@ Bounded bound(Evaluator& evaluator, const Node& node, BoundedOperands operands, 
   if (const auto* elementwise = node.as<Elementwise>()) {
     return bound_elementwise(elementwise->op, std::move(value), operands, fast_math);
   }
+  if (node.is<Attention>()) {
+    return bound_attention(node, std::move(value), operands);
+  }
 
   bool exact = true;
   for (std::size_t number = 0; number < operands.size(); ++number) {

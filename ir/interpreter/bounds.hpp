@@ -67,6 +67,7 @@ Bounded bound(Evaluator& evaluator, const Node& node, BoundedOperands operands, 
 
 // The harder cases of `bound`. Each is given the node's value.
 Bounded bound_elementwise(ElementOp op, HostArray value, BoundedOperands operands, bool fast_math);
+Bounded bound_attention(const Node& node, HostArray value, BoundedOperands operands);
 /// A sum or product of floats: a Reduce, a Scan, a ScatterAdd or a MatMul.
 Bounded bound_accumulation(Evaluator& evaluator, const Node& node, HostArray value,
                            BoundedOperands operands);

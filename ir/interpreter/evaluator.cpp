@@ -139,6 +139,9 @@ HostArray Evaluator::evaluate(const Node& node, HostOperands operands) {
   if (node.is<MatMul>()) {
     return multiplied(*operands[0], *operands[1], node.dtype);
   }
+  if (node.is<Attention>()) {
+    return attended(operands, shape);
+  }
   ensure(node.is<Input>(), "the interpreter does not know this primitive");
   return *inputs_.at(&node);
 }

@@ -43,6 +43,9 @@ HostArray sorting_positions(const ArgSort& sort, const HostArray& source, std::i
 /// The matrix products, each element rounded once to `dtype`. Nothing is cut to TF32.
 HostArray multiplied(const HostArray& a, const HostArray& b, DType dtype);
 
+/// The result of an Attention, which has `shape`.
+HostArray attended(HostOperands operands, const Sizes& shape);
+
 /// A lane is the elements that differ only along some axes. This is a matrix with one a row.
 HostArray to_lanes(const HostArray& source, const std::vector<int>& axes);
 

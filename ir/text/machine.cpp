@@ -1,9 +1,11 @@
 #include "ir/text/machine.hpp"
 
+#include <algorithm>
 #include <iterator>
 #include <limits>
 #include <numbers>
 #include <string>
+#include <utility>
 
 #include "base/dtype.hpp"
 #include "ir/text/collections.hpp"
@@ -153,14 +155,14 @@ std::vector<Passed> Machine::pop(std::size_t count) {
   return values;
 }
 
-Value Machine::load(std::string_view name, const Scope& scope) const {
-  for (const Scope* candidate : {&scope, &constants_, &predefined()}) {
+Value Machine::load(std::string_view name, const Scope& scope) {
+  for (const Scope* candidate : {&scope, &std::as_const(constants_), &predefined()}) {
     if (const auto found = candidate->find(name); found != candidate->end()) {
       return found->second;
     }
   }
   if (module_.functions.contains(name)) {
-    return FunctionName{name};
+    return name_function(module_.functions.at(name));
   }
   if (name == "np" || name == "numpy" || name == "torch" || name == "F" || name == "math") {
     fail(ErrorKind::syntax, "unknown name '{0}'; write exp(x), not {0}.exp(x)", name);
@@ -170,6 +172,29 @@ Value Machine::load(std::string_view name, const Scope& scope) const {
   }
   fail(ErrorKind::syntax, "unknown name '{}'{}", name,
        suggestion_among(name, scope, constants_, predefined()));
+}
+
+FunctionName Machine::name_function(const Function& function) {
+  const bool is_above = function.position < trail_.back();
+  const auto call_elementwise = [this, &function, is_above](std::vector<Value> arguments) {
+    if (!is_above) {
+      fail(ErrorKind::syntax, "'{}' must be defined above the line that names it", function.name);
+    }
+    // This also bounds the recursion.
+    if (std::exchange(is_elementwise_, true)) {
+      fail(ErrorKind::argument, "'{}' can't be applied inside a function of single elements",
+           function.name);
+    }
+    std::vector<Passed> passed;
+    for (Value& argument : arguments) {
+      passed.push_back({std::move(argument)});
+    }
+    Value result = call(function, std::move(passed));
+    is_elementwise_ = false;
+    return result;
+  };
+  return {function.name, std::ranges::count(function.parameters, false, &Parameter::is_optional),
+          call_elementwise};
 }
 
 void Machine::unpack(std::size_t count) {
@@ -283,7 +308,7 @@ void Machine::check_arguments(const Function& function, std::span<Value> values,
   }
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (const std::optional<Annotation>& annotation = function.declarations[i].annotation) {
-      const Type type = type_of(*annotation, scope);
+      const Type type = expected_type(type_of(*annotation, scope), values[i]);
       values[i] = conformed(values[i], type.dtype);
       const auto* array = values[i].as<Array>();
       if (array == nullptr || !has_type(*array->node, type)) {
@@ -294,13 +319,20 @@ void Machine::check_arguments(const Function& function, std::span<Value> values,
   }
 }
 
+Type Machine::expected_type(const Type& annotated, const Value& value) const {
+  const auto* array = value.as<Array>();
+  const bool takes_any_shape = is_elementwise_ && array != nullptr && annotated.shape.empty();
+  return takes_any_shape ? Type{annotated.dtype, array->node->shape} : annotated;
+}
+
 // A number takes the dtype that is asked of it, unless it would lose its fraction.
 Value Machine::conformed(const Value& value, DType dtype) {
   const auto* array = value.as<Array>();
   const bool is_computed = array != nullptr && array->number != nullptr;
+  const bool is_position = is_elementwise_ && array != nullptr && array->node->dtype == i64;
   const bool has_fraction = value.is<double>() || (is_computed && is_float(array->node->dtype));
   const bool is_number = is_computed || has_fraction || value.is<Index>() || value.is<bool>();
-  if (!is_number || (has_fraction && !is_float(dtype))) {
+  if (!(is_number || is_position) || (has_fraction && !is_float(dtype))) {
     return value;
   }
   return apply("astype", {{value}, {Type{dtype}}});
@@ -309,7 +341,7 @@ Value Machine::conformed(const Value& value, DType dtype) {
 Value Machine::checked(const Value& value, const Value& annotation) {
   if (const auto* type = annotation.as<Type>()) {
     Value result = conformed(value, type->dtype);
-    if (!result.is<Array>() || !has_type(*result.as<Array>()->node, *type)) {
+    if (!result.is<Array>() || !has_type(*result.as<Array>()->node, expected_type(*type, result))) {
       fail(ErrorKind::shape, "the annotation says {}, but this is {}", to_string(*type),
            describe(value));
     }

@@ -44,7 +44,8 @@ class Machine {
   void execute(const Instruction& instruction, Scope& scope);
   Value pop();
   std::vector<Passed> pop(std::size_t count);
-  Value load(std::string_view name, const Scope& scope) const;
+  Value load(std::string_view name, const Scope& scope);
+  FunctionName name_function(const Function& function);
   void unpack(std::size_t count);
   void gather(Sequence::Kind kind, std::size_t count);
   Value attribute(std::string_view name, Value owner);
@@ -52,6 +53,7 @@ class Machine {
   Value apply(std::string_view name, std::vector<Passed> passed);
   Value call(const Function& function, std::vector<Passed> passed);
   void check_arguments(const Function& function, std::span<Value> values, Scope& scope);
+  Type expected_type(const Type& annotated, const Value& value) const;
   Value conformed(const Value& value, DType dtype);
   Value checked(const Value& value, const Value& annotation);
   [[noreturn]] void unknown_function(std::string_view name) const;
@@ -62,6 +64,7 @@ class Machine {
   Scope constants_;
   std::vector<Passed> stack_;
   std::vector<Position> trail_ = {0};
+  bool is_elementwise_ = false;  ///< Whether a call of `call_elementwise` is in progress.
 };
 
 }  // namespace kiln::ir::text

@@ -87,6 +87,7 @@ std::vector<Operation> primitive_operations() {
       primitive("prim_reshape", kPlain, [](In) { return Reshape{}; }),
       primitive("prim_broadcast", kPlain, [](In) { return Broadcast{}; }),
       primitive("prim_update_slice", kPlain, [](In) { return UpdateSlice{}; }),
+      primitive("prim_attention", kPlain, [](In) { return Attention{}; }),
       primitive("prim_transpose", "type operands... order",
                 [](In in) { return Transpose{in["order"].each(&Argument::axis)}; }),
       primitive("prim_slice", "type operands... start step",

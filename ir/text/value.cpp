@@ -20,7 +20,7 @@ struct Describe {
   }
   std::string operator()(const Array& array) const { return "a value of " + type_of(*array.node); }
   std::string operator()(const Type& type) const { return "the type " + to_string(type); }
-  std::string operator()(FunctionName function) const {
+  std::string operator()(const FunctionName& function) const {
     return fmt::format("the function {}", function.name);
   }
 

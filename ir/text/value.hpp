@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -27,12 +28,15 @@ struct Type {
   Indices shape;
 };
 
+struct Value;
+
 /// A `def`, named as an argument.
 struct FunctionName {
   std::string_view name;
+  std::int64_t required_parameters = 0;
+  /// Calls it on tensors that stand for single elements, so a bare dtype accepts any shape.
+  std::function<Value(std::vector<Value>)> call_elementwise;
 };
-
-struct Value;
 
 class Sequence {
  public:

@@ -11,6 +11,7 @@ using Bindings = std::vector<ir::text::Operation>;
 
 Bindings elementwise_bindings();
 Bindings array_bindings();
+Bindings attention_bindings();
 Bindings network_bindings();
 Bindings product_bindings();
 

@@ -99,7 +99,6 @@ Bindings network_bindings() {
       {"embedding", "indices|input weight", run_embedding},
 
       unsupported("conv2d", "x|input weight bias? stride? padding? dilation? groups?"),
-      unsupported("attention", "q k v mask? scale? causal? kv_lengths? score_fn? mask_fn?"),
   };
 }
 
