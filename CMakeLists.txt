@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(kiln VERSION 0.1.0 DESCRIPTION "A JIT kernel compiler and runtime" LANGUAGES C CXX)
 
 option(KILN_CPU "Build the CPU back end, which needs LLVM 19" ON)
+option(KILN_COMMAND "Build the kiln command" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -15,9 +16,12 @@ option(KILN_UNITY "Compile each folder as one unit, which makes a full build fas
 include(cmake/Settings.cmake)
 include(cmake/Components.cmake)
 
-foreach(folder base ir ops codegen cache runtime jit tools)
+foreach(folder base ir ops codegen cache runtime jit)
   add_subdirectory(${folder})
 endforeach()
+if(KILN_COMMAND OR KILN_TESTS)
+  add_subdirectory(tools)
+endif()
 
 # What users link: every component, with only include/kiln/ exported.
 add_library(kiln SHARED)
@@ -27,8 +31,17 @@ foreach(component base ir ops codegen cache runtime jit)
 endforeach()
 target_link_libraries(kiln PRIVATE kiln_jit)
 target_include_directories(kiln PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_compile_features(kiln PUBLIC cxx_std_20)
+# A project in C alone has no C++ compiler of which to ask this.
+target_compile_features(kiln INTERFACE $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
 set_target_properties(kiln PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+kiln_export_only_own_symbols(kiln)
+# Its threads and devices last as long as the process, so dlclose must leave it loaded.
+target_link_options(kiln PRIVATE LINKER:--gc-sections LINKER:-z,nodelete)
+
+include(cmake/Install.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Packages.cmake)
+endif()
 
 if(KILN_TESTS)
   # What follows spends its time in the library or in kernels, so it need only compile quickly.

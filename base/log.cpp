@@ -1,5 +1,8 @@
 #include "base/log.hpp"
 
+// spdlog is compiled in from its headers. Its library's symbols carry no version, so a host's own
+// spdlog would answer Kiln's calls.
+#undef SPDLOG_COMPILED_LIB
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 

@@ -46,3 +46,13 @@ function(kiln_embed component file symbol)
     VERBATIM)
   target_sources(kiln_${component}_objects PRIVATE ${output})
 endfunction()
+
+# kiln_export_only_own_symbols(TARGET)
+#
+# Hidden visibility leaves out what other libraries' headers mark as visible, such as the standard
+# library's templates. This hides those too.
+function(kiln_export_only_own_symbols target)
+  set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
+endfunction()

@@ -22,6 +22,9 @@ if(KILN_WERROR)
   add_compile_options(-Werror)
 endif()
 
+# fmt and spdlog are compiled in, so nothing is left for their libraries to supply.
+add_link_options(LINKER:--as-needed)
+
 check_linker_flag(CXX -fuse-ld=lld KILN_HAVE_LLD)
 if(KILN_HAVE_LLD)
   add_link_options(-fuse-ld=lld)

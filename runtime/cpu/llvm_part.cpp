@@ -11,7 +11,8 @@ namespace {
 
 Library open_part() {
   const std::array<std::string, 1> names = {"libkiln_llvm.so"};
-  const std::array<std::string, 2> folders = {own_folder(), own_folder() + "/../lib"};
+  // The last asks the loader, which an installed command tells where its library folder is.
+  const std::array<std::string, 3> folders = {own_folder(), own_folder() + "/../lib", ""};
   return Library::open("Kiln's CPU back end (libkiln_llvm, built with -DKILN_CPU=ON)",
                        Library::candidates(names, folders));
 }

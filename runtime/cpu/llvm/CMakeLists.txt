@@ -33,3 +33,4 @@ target_link_libraries(kiln_llvm PRIVATE ${llvm_archives} ZLIB::ZLIB ${KILN_ZSTD}
 target_link_options(kiln_llvm PRIVATE
   LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--no-undefined LINKER:--strip-all
   LINKER:-z,nodelete)
+kiln_export_only_own_symbols(kiln_llvm)
