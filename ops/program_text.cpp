@@ -23,15 +23,19 @@ Bindings all_bindings() {
 
 }  // namespace
 
-ir::Graph parse_program(std::string_view text, std::string_view file, std::string_view function,
-                        const std::map<std::string, std::int64_t>& sizes) {
+ir::text::Library text_library() {
   static const Bindings bindings = all_bindings();
   const auto check_growth = [before = nodes_made()] {
     if (nodes_made() - before > kMaxNodesMade) {
       fail(ErrorKind::argument, "the program has more than {} operations", kMaxGraphNodes);
     }
   };
-  return ir::text::evaluate({text, file}, {bindings, check_growth}, function, sizes);
+  return {bindings, check_growth};
+}
+
+ir::Graph parse_program(std::string_view text, std::string_view file, std::string_view function,
+                        const std::map<std::string, std::int64_t>& sizes) {
+  return ir::text::evaluate({text, file}, text_library(), function, sizes);
 }
 
 }  // namespace kiln::ops

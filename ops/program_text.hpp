@@ -7,8 +7,12 @@
 #include <vector>
 
 #include "ir/graph.hpp"
+#include "ir/text/operation.hpp"
 
 namespace kiln::ops {
+
+/// The table of every operation, for one program that is built from now on.
+ir::text::Library text_library();
 
 /// Parses `.kiln` text with the table of every operation, and builds the graph of `function`, or of
 /// the last `def` if that is empty. `file` is only for errors, which read

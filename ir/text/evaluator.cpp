@@ -132,4 +132,14 @@ Graph evaluate(const Source& source, const Library& library, std::string_view fu
   }
 }
 
+Value evaluate_step(const Source& source, const Library& library, Variables& variables) {
+  const Module module = parse(source);
+  const Function& function = choose(module, {}, source);
+  Machine machine(module, library);
+  Scope declared = dimensions_of(function, machine, {});
+  declare_parameters(function, machine, declared);
+  variables.merge(declared);
+  return machine.evaluate(function.body, variables);
+}
+
 }  // namespace kiln::ir::text
