@@ -50,6 +50,7 @@ void copy(const Tensor& x, const Tensor& y, const OptionalStream& stream) {
   routine.update(checked("copy", {{"x", x, "N"}, {"y", y, "N", Use::written}}, stream), {x}, {y});
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): this is BLAS's swap, not the standard library's.
 void swap(const Tensor& x, const Tensor& y, const OptionalStream& stream) {
   static const Routine routine({"N", "N"},
                                [](const Expr& u, const Expr& v) { return std::array{v, u}; });
