@@ -56,6 +56,7 @@ struct Parameter {
     temporary,     ///< The workspace's address plus `formula` bytes.
     formula,       ///< The low `bytes` bytes of `formula`.
     fault_record,  ///< The address of the stream's FaultRecord.
+    converted,     ///< The value of by-value argument `number`, cast to `dtype`.
   };
 
   Source source = Source::formula;
@@ -63,6 +64,7 @@ struct Parameter {
   Formula formula;
   int offset = 0;  ///< In the argument block.
   int bytes = 8;
+  DType dtype = i64;
 };
 
 /// How to make a parameter that describes a tensor to Hopper's copy engine. Axes run from the
@@ -98,7 +100,14 @@ struct Work {
   std::optional<DType> multiplies;  ///< The operands' dtype, if that is mostly matrix products.
 };
 
-/// A one-dimensional launch. It is skipped when `blocks` is 0.
+/// The shape of a custom kernel's launch, in full.
+struct CustomShape {
+  std::array<Formula, 3> blocks;
+  std::array<Formula, 3> threads;
+  Formula shared_bytes;
+};
+
+/// A launch, in one dimension unless it is custom. It is skipped when `blocks` is 0.
 struct Launch {
   int kernel = 0;  ///< Its place among the plan's binaries.
   Formula blocks;
@@ -109,6 +118,7 @@ struct Launch {
   std::vector<Parameter> parameters;
   std::vector<TensorMap> tensor_maps;
   int argument_bytes = 0;
+  std::optional<CustomShape> custom;  ///< `blocks` and `threads` are then its products.
   Work work;
 };
 

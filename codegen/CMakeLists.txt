@@ -1,6 +1,7 @@
 kiln_component(codegen USES kiln_ir)
 
-foreach(section core masked_load unaligned_load bf16 f16 extrema approximate cluster overlap atomic fault)
+foreach(section core masked_load unaligned_load bf16 f16 extrema approximate cluster overlap atomic fault
+                report checks checked_integer)
   kiln_embed(codegen gpu_source/prelude/${section}.cuh prelude_${section})
 endforeach()
 

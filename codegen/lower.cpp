@@ -7,6 +7,7 @@
 #include "base/dtype.hpp"
 #include "base/error.hpp"
 #include "codegen/body/build_body.hpp"
+#include "codegen/checks/overflow.hpp"
 #include "codegen/cpu/schedule.hpp"
 #include "codegen/gpu/schedule.hpp"
 #include "codegen/in_place.hpp"
@@ -38,7 +39,8 @@ class Lowering {
     verify(graph_);
     declare_arguments();
     check_requirements();
-    const std::vector<ir::NodePtr> outputs = prepare_outputs(simplify(graph_));
+    const std::vector<ir::NodePtr> outputs = prepare_outputs(
+        simplify(program_.options().checks.overflow ? with_overflow_checks(graph_) : graph_));
     const ir::Fusion fusion = fuse(fusion_request(outputs));
     declare_results(outputs);
     std::vector<Body> bodies = build_bodies(fusion);
@@ -74,9 +76,11 @@ class Lowering {
     }
     Placement::Source source = {.packed = input.dtype == i4};
     Index span = argument.layout.dense ? input.size() : 1;
+    Index lowest;
     for (int axis = 0; axis < input.rank() && !argument.layout.dense; ++axis) {
       const Index& stride = source.strides.emplace_back(stride_of_argument(number, axis));
       span = span + max(stride, -stride) * (input.shape[axis] - 1);
+      lowest = lowest + min(stride, 0) * (input.shape[axis] - 1);
     }
     source.number = program_.add_tensor(
         {.source = Source::argument,
@@ -84,7 +88,9 @@ class Lowering {
          .dtype = carrier_of(input.dtype),
          .span = source.packed && argument.layout.dense ? ceil_div(span, 2) : span,
          .dense = argument.layout.dense,
-         .aligned = argument.layout.aligned});
+         .aligned = argument.layout.aligned,
+         .lowest = lowest,
+         .packed = source.packed});
     return source;
   }
 

@@ -10,6 +10,7 @@
 #include "base/plan.hpp"
 #include "base/target.hpp"
 #include "ir/graph.hpp"
+#include "kiln/checks.hpp"
 
 namespace kiln::codegen {
 
@@ -49,6 +50,7 @@ struct LowerOptions {
   /// The candidate to take for each of Program::choices. A name that is missing, empty or not a
   /// candidate's means the default.
   std::vector<std::string> chosen;
+  Checks checks;
 };
 
 struct KernelSource {

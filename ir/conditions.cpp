@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "ir/custom.hpp"
+
 namespace kiln::ir {
 namespace {
 
@@ -85,6 +87,29 @@ class Conditions {
   void add(const ArgSort& sort) {
     need(source_shape()[sort.axis] - node_.shape[sort.axis],
          "more positions are asked for than the axis has");
+  }
+
+  void add(const CustomCall& call) {
+    const CustomLaunch& launch = *call.launch;
+    const auto within = [&](const Index& size, int least, int most, std::string_view what) {
+      const std::string rule =
+          fmt::format("kernel {}: {} must be from {} to {}, but is {}", launch.kernel->name(), what,
+                      least, most, size.to_string());
+      for (const Index& margin : {size - least, most - size}) {
+        if (!provably_non_negative(margin)) {
+          unproven_.push_back({margin, rule});
+        }
+      }
+    };
+    for (int axis = 0; axis < 3; ++axis) {
+      within(launch.blocks[axis], 0, axis == 0 ? 0x7fff'ffff : 0xffff, "a grid's size");
+      within(launch.threads[axis], 1, axis == 2 ? 64 : 1024, "a block's size");
+    }
+    within(product(launch.threads), 1, 1024, "the number of threads in a block");
+    within(launch.shared_bytes, 0, 1 << 20, "the shared memory of a block");
+    for (const Index& size : launch.sizes()) {
+      need(size, "a size is negative");
+    }
   }
 
   const Node& node_;

@@ -34,6 +34,10 @@ bool Node::is_view() const {
   return is<Reshape>() || is<Transpose>() || is<Broadcast>() || is<Slice>() || is<Window>();
 }
 
+bool Node::is_pointwise() const {
+  return is<Elementwise>() || is<OverflowCheck>() || is<ScalarCall>();
+}
+
 NodePtr make_node(Op op, DType dtype, Indices shape, std::vector<NodePtr> operands) {
   return {new Node{std::move(op), dtype, std::move(shape), std::move(operands)}, delete_node};
 }
@@ -52,10 +56,10 @@ std::string_view name_of(const Node& node) {
     return name_of(reduce->op);
   }
   constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames = {
-      "input",        "constant",  "dim",       "iota",     "elementwise",
-      "reshape",      "transpose", "broadcast", "slice",    "window",
-      "concatenate",  "reduce",    "scan",      "gather",   "scatter_add",
-      "update_slice", "argsort",   "matmul",    "attention"};
+      "input",     "constant",       "dim",         "iota",         "elementwise",  "reshape",
+      "transpose", "broadcast",      "slice",       "window",       "concatenate",  "reduce",
+      "scan",      "gather",         "scatter_add", "update_slice", "argsort",      "matmul",
+      "attention", "overflow_check", "scalar_call", "custom_call",  "custom_result"};
   return kNames.at(node.op.index());
 }
 

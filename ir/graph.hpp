@@ -153,9 +153,40 @@ struct Attention {
   friend bool operator==(const Attention&, const Attention&) = default;
 };
 
-using Op = std::variant<Input, Constant, DimValue, Iota, Elementwise, Reshape, Transpose, Broadcast,
-                        Slice, Window, Concat, Reduce, Scan, Gather, ScatterAdd, UpdateSlice,
-                        ArgSort, MatMul, Attention>;
+/// Operands: a signed integer result, and the same operation's in f64, both of the node's shape. It
+/// gives the first, and faults where the two show that it has wrapped.
+struct OverflowCheck {
+  std::string operation;
+  friend bool operator==(const OverflowCheck&, const OverflowCheck&) = default;
+};
+
+// These two are in custom.hpp.
+struct ScalarSource;
+struct CustomLaunch;
+
+/// A device function of the user's, on each element. The operands are as for Elementwise.
+struct ScalarCall {
+  std::shared_ptr<const ScalarSource> function;
+  bool operator==(const ScalarCall& other) const;
+};
+
+/// A launch of the user's kernel, which reads the operands. It is a rank-0 bool that has no value:
+/// only a CustomResult may use it.
+struct CustomCall {
+  std::shared_ptr<const CustomLaunch> launch;
+  bool operator==(const CustomCall& other) const;
+};
+
+/// One of the tensors that its operand, a CustomCall, writes.
+struct CustomResult {
+  int number;
+  friend bool operator==(const CustomResult&, const CustomResult&) = default;
+};
+
+using Op =
+    std::variant<Input, Constant, DimValue, Iota, Elementwise, Reshape, Transpose, Broadcast, Slice,
+                 Window, Concat, Reduce, Scan, Gather, ScatterAdd, UpdateSlice, ArgSort, MatMul,
+                 Attention, OverflowCheck, ScalarCall, CustomCall, CustomResult>;
 
 struct Node;
 using NodePtr = std::shared_ptr<const Node>;
@@ -177,6 +208,8 @@ struct Node {
   }
 
   bool is_view() const;
+  /// Whether each element depends only on the operands' at the same position.
+  bool is_pointwise() const;
   int rank() const { return static_cast<int>(shape.size()); }
   Index size() const { return product(shape); }
 };

@@ -9,6 +9,7 @@
 #include "base/limits.hpp"
 #include "ir/attention.hpp"
 #include "ir/conditions.hpp"
+#include "ir/custom.hpp"
 
 namespace kiln::ir {
 namespace {
@@ -288,6 +289,34 @@ class Rules {
            "the scores take too many operations", ErrorKind::argument);
   }
 
+  void check(const OverflowCheck& /*check*/) const {
+    expect_operands(2);
+    expect_result_dtype(operand(0));
+    expect_dtype(is_signed_integer(node_.dtype) && operand(1).dtype == f64,
+                 "it compares a signed integer with an f64");
+    expect(operand(0).shape == node_.shape && operand(1).shape == node_.shape, "the shapes differ");
+  }
+
+  void check(const ScalarCall& /*call*/) const {
+    const auto is_plain = [](DType dtype) { return !is_small_float(dtype) && dtype != i4; };
+    expect_dtype(is_plain(node_.dtype), "C++ has no type for the result");
+    for (const NodePtr& each : node_.operands) {
+      expect(each->rank() == 0 || each->shape == node_.shape,
+             "each operand must have the result's shape, or rank 0");
+      expect_dtype(is_plain(each->dtype), "C++ has no type for an operand");
+    }
+  }
+
+  void check(const CustomCall& /*call*/) const { expect(node_.rank() == 0, "a call has rank 0"); }
+
+  void check(const CustomResult& result) const {
+    expect_operands(1);
+    expect(operand(0).is<CustomCall>(), "the operand must be a call", ErrorKind::argument);
+    const auto& declared = operand(0).as<CustomCall>()->launch->results.at(result.number);
+    expect(declared.dtype == node_.dtype && declared.shape == node_.shape,
+           "the call declares another type");
+  }
+
   const Node& node_;
 };
 
@@ -300,6 +329,10 @@ void for_each_dimension(const Node& node, const std::function<void(const AtomPtr
   } else if (const auto* slice = node.as<Slice>()) {
     for (const Index& start : slice->start) {
       for_each_leaf(start, visit);
+    }
+  } else if (const auto* call = node.as<CustomCall>()) {
+    for (const Index& size : call->launch->sizes()) {
+      for_each_leaf(size, visit);
     }
   }
 }

@@ -18,6 +18,7 @@ struct Evaluator {
   ir::Graph graph;
   bool fast_math;
   bool fuse;
+  Checks checks;
   std::unique_ptr<detail::FunctionState> function;
 };
 
@@ -42,14 +43,15 @@ std::shared_ptr<const Evaluator> evaluator_for(const ir::Graph& graph, const Jit
   const std::size_t hash = hash_of(graph);
   std::shared_ptr<const Evaluator> evaluator = evaluators->find([&](const Evaluator& known) {
     return known.hash == hash && known.fast_math == options.fast_math &&
-           known.fuse == options.fuse && ir::same_graph(known.graph, graph);
+           known.fuse == options.fuse && known.checks == options.checks &&
+           ir::same_graph(known.graph, graph);
   });
   if (evaluator == nullptr) {
     auto function = std::make_unique<detail::FunctionState>(
         detail::declared_source({.graph = graph}),
-        JitOptions{.fast_math = options.fast_math, .fuse = options.fuse});
-    evaluator = std::make_shared<Evaluator>(
-        Evaluator{hash, graph, options.fast_math, options.fuse, std::move(function)});
+        JitOptions{.fast_math = options.fast_math, .fuse = options.fuse, .checks = options.checks});
+    evaluator = std::make_shared<Evaluator>(Evaluator{hash, graph, options.fast_math, options.fuse,
+                                                      options.checks, std::move(function)});
     evaluators->add(evaluator);
   }
   return evaluator;

@@ -46,6 +46,14 @@ runtime::TensorMapShape shape_of(const plan::TensorMap& map, std::int64_t base,
   return shape;
 }
 
+void evaluate_custom_shape(const plan::CustomShape& custom, std::span<const std::int64_t> symbols,
+                           runtime::LaunchShape& shape) {
+  const auto extent = [&](const Formula& size) { return launch_extent(size.evaluate(symbols)); };
+  std::ranges::transform(custom.blocks, shape.blocks.begin(), extent);
+  std::ranges::transform(custom.threads, shape.threads.begin(), extent);
+  shape.dynamic_shared_bytes = static_cast<std::uint32_t>(custom.shared_bytes.evaluate(symbols));
+}
+
 // The stream's memory for temporaries, held while a plan's launches are made.
 class Workspace {
  public:
@@ -110,6 +118,7 @@ Executable::ReadyLaunch Executable::make_ready(const plan::Launch& launch) const
       .cluster = launch_extent(launch.cluster),
       .dynamic_shared_bytes = static_cast<std::uint32_t>(launch.dynamic_shared_bytes),
       .starts_early = launch.starts_early,
+      .custom = launch.custom ? &*launch.custom : nullptr,
       .block = std::vector<std::byte>(launch.argument_bytes)};
   for (const plan::Parameter& parameter : launch.parameters) {
     ensure(parameter.bytes > 0 && parameter.bytes <= 8 && parameter.offset >= 0 &&
@@ -237,6 +246,12 @@ void Executable::launch(runtime::Stream& stream, std::span<const Tensor> results
         return patch.formula(symbols);
       case Source::fault_record:
         return bits_of(stream.fault_record());
+      case Source::converted: {
+        const int number = patch.parameter->number;
+        const Scalar given = {plan_.arguments[number].dtype,
+                              static_cast<std::uint64_t>(binding.values_[number])};
+        return static_cast<std::int64_t>(given.cast(patch.parameter->dtype).bits);
+      }
     }
     internal_error("a parameter has an unknown source");
   };
@@ -254,12 +269,16 @@ void Executable::launch(runtime::Stream& stream, std::span<const Tensor> results
     for (const auto& [map, base] : launch.maps) {
       device_.encode(shape_of(*map, value_of(base), symbols), block.subspan(map->base.offset));
     }
-    const runtime::LaunchShape shape = {.blocks = {launch_extent(blocks), 1, 1},
-                                        .threads = {launch_extent(launch.threads(symbols)), 1, 1},
-                                        .cluster = launch.cluster,
-                                        .dynamic_shared_bytes = launch.dynamic_shared_bytes,
-                                        .starts_early = launch.starts_early,
-                                        .parameter_offsets = launch.parameter_offsets};
+    runtime::LaunchShape shape = {.cluster = launch.cluster,
+                                  .dynamic_shared_bytes = launch.dynamic_shared_bytes,
+                                  .starts_early = launch.starts_early,
+                                  .parameter_offsets = launch.parameter_offsets};
+    if (launch.custom == nullptr) {
+      shape.blocks[0] = launch_extent(blocks);
+      shape.threads[0] = launch_extent(launch.threads(symbols));
+    } else {
+      evaluate_custom_shape(*launch.custom, symbols, shape);
+    }
     stream.launch(*launch.kernel, shape, block);
     count_launch();
   }

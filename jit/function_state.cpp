@@ -193,7 +193,8 @@ VariantRequest FunctionState::request_for(const Outlook& outlook,
   return {.graph = outlook.program->graph,
           .call = std::move(call),
           .device = runtime::Access::of(outlook.device),
-          .options = {.fast_math = options_.fast_math, .fuse = options_.fuse}};
+          .options = {
+              .fast_math = options_.fast_math, .fuse = options_.fuse, .checks = options_.checks}};
 }
 
 std::shared_ptr<const Variant> FunctionState::variant_for(const Outlook& outlook,

@@ -97,7 +97,7 @@ std::size_t HostDevice::memory_bytes() const {
 std::shared_ptr<Stream> HostDevice::create_stream() {
   const std::scoped_lock lock(mutex_);
   std::erase_if(fault_records_, [](const std::shared_ptr<FaultRecord>& record) {
-    return record.use_count() == 1 && record->code == FaultCode::none;
+    return record.use_count() == 1 && !record->has_news();
   });
   fault_records_.push_back(std::make_shared<FaultRecord>());
   return std::make_shared<HostStream>(*this, workspace_, fault_records_.back());

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/dtype.hpp"
+#include "ir/custom.hpp"
 
 namespace kiln::codegen {
 namespace {
@@ -105,6 +106,7 @@ int Body::cost() const {
   int total = 0;
   for (const Step& step : steps) {
     total += step.kind == Step::Kind::element ? cost_of(step.element) : 1;
+    total += step.kind == Step::Kind::pointwise ? ir::kScalarCallCost : 0;
   }
   return total;
 }

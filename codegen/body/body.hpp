@@ -29,6 +29,8 @@ struct Step {
     choose,   ///< As `where`, but the operand not chosen need not be computed.
     reduce,   ///< `reduce` over the columns. For argmax and argmin, `index` is the position.
     scan,     ///< `reduce` over the columns so far.
+    /// The OverflowCheck or ScalarCall `node` on the operands. It may fault, so it obeys its mask.
+    pointwise,
   };
 
   Kind kind = Kind::constant;
@@ -46,6 +48,7 @@ struct Step {
   /// Marks the cast that gives i4 element `index` of the packed tensor `number`.
   bool unpacks = false;
   FaultCode fault = FaultCode::none;
+  const ir::Node* node = nullptr;
 
   int stage = 0;  ///< How many rounds of reductions or scans it takes, its own included.
   int cost = 0;   ///< Roughly its instructions, those of its operands included.

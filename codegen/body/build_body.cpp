@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "ir/custom.hpp"
 
 namespace kiln::codegen {
 namespace {
@@ -195,12 +196,20 @@ class BodyBuilder {
     if (node.is<ir::Iota>()) {
       return index_value(position[0], mask);
     }
-    if (const auto* elementwise = node.as<ir::Elementwise>()) {
+    if (node.is_pointwise()) {
       std::vector<int> operands;
       for (std::size_t number = 0; number < node.operands.size(); ++number) {
         operands.push_back(operand(node, number, position, mask));
       }
-      return element(elementwise->op, node.dtype, std::move(operands));
+      if (const auto* elementwise = node.as<ir::Elementwise>()) {
+        return element(elementwise->op, node.dtype, std::move(operands));
+      }
+      return add({.kind = Step::Kind::pointwise,
+                  .dtype = node.dtype,
+                  .operands = std::move(operands),
+                  .mask = mask,
+                  .node = &node,
+                  .cost = ir::kScalarCallCost});
     }
     if (const auto* concat = node.as<ir::Concat>()) {
       return pieces(node.operands, concat->axis, 0, position, mask);

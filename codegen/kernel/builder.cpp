@@ -2,6 +2,7 @@
 #include "codegen/kernel/builder.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/dtype.hpp"
 #include "base/error.hpp"
@@ -33,6 +34,21 @@ bool same_value(const Instruction& a, const Instruction& b) {
 
 Builder::Builder(std::string name) {
   kernel_.name = std::move(name);
+}
+
+Builder::Builder(Kernel kernel)
+    : kernel_(std::move(kernel)), owners_(kernel_.instructions.size()) {}
+
+void Builder::rebuild(const std::vector<Value>& body, const std::function<Value(Value)>& before) {
+  for (const Value value : body) {
+    branch(before(value), [&] {
+      owners_[value.id] = innermost();
+      open_.push_back(value);
+      rebuild(std::exchange(kernel_.instructions[value.id].body, {}), before);
+      open_.pop_back();
+      place(value);
+    });
+  }
 }
 
 Kernel Builder::finish() && {
@@ -227,11 +243,13 @@ void Builder::cluster_store(int buffer, Value offset, Value value, Value block) 
           .buffer = buffer});
 }
 
-void Builder::fault(int record, FaultCode code, Value value, Value limit) {
+void Builder::fault(int record, FaultCode code, Value value, Value limit, std::string operations,
+                    Value which) {
   append({.opcode = Opcode::fault,
-          .operands = {value, limit},
+          .operands = which ? std::vector{value, limit, which} : std::vector{value, limit},
           .immediate = static_cast<std::uint64_t>(code),
-          .buffer = record});
+          .buffer = record,
+          .text = std::move(operations)});
 }
 
 Value Builder::foreign_value(DType dtype, std::string text, std::vector<Value> operands) {

@@ -19,6 +19,14 @@ class Builder {
  public:
   explicit Builder(std::string name);
 
+  /// Takes up a finished kernel, for `rebuild`.
+  explicit Builder(Kernel kernel);
+
+  /// Takes up the instructions in `body` again, in order. What `before` appends comes ahead of the
+  /// instruction that it is given. If it returns a condition, that statement runs only where it
+  /// holds.
+  void rebuild(const std::vector<Value>& body, const std::function<Value(Value)>& before);
+
   /// Drops what nothing uses, and verifies. Parameters and buffers all stay.
   Kernel finish() &&;
 
@@ -64,6 +72,11 @@ class Builder {
   /// The conjunction of two masks.
   Value both(Value a, Value b);
 
+  /// Whether any lane of `condition` is true.
+  Value any_lane(Value condition);
+  /// `value` in the first lane in which `condition` is true, or else in the last.
+  Value first_where(Value condition, Value value);
+
   /// Does nothing to a value that has `lanes` already.
   Value splat(Value value, int lanes);
   Value compose(std::span<const Value> lanes);
@@ -94,7 +107,8 @@ class Builder {
   void cluster_arrive(bool ordered);
   void cluster_wait();
   void cluster_store(int buffer, Value offset, Value value, Value block);
-  void fault(int record, FaultCode code, Value value, Value limit);
+  void fault(int record, FaultCode code, Value value, Value limit, std::string operations = {},
+             Value which = {});
 
   Value foreign_value(DType dtype, std::string text, std::vector<Value> operands = {});
   void foreign_statement(std::string text, std::vector<Value> operands);

@@ -1,5 +1,6 @@
 // Pure values, and the folding that keeps index arithmetic and masks out of the generated source.
 #include <algorithm>
+#include <numeric>
 
 #include "base/dtype.hpp"
 #include "base/error.hpp"
@@ -180,6 +181,27 @@ Value Builder::both(Value a, Value b) {
     return a ? a : b;
   }
   return element(ElementOp::bit_and, {a, b});
+}
+
+Value Builder::any_lane(Value condition) {
+  for (int lanes = lanes_of(condition) / 2; lanes > 0; lanes /= 2) {
+    const auto half = [&](int first) {
+      std::vector<int> selection(lanes);
+      std::iota(selection.begin(), selection.end(), first);
+      return pick({condition}, selection);
+    };
+    const Value low = half(0);
+    condition = element(ElementOp::bit_or, {low, half(lanes)});
+  }
+  return condition;
+}
+
+Value Builder::first_where(Value condition, Value value) {
+  Value first = lane(value, lanes_of(condition) - 1);
+  for (int number = lanes_of(condition) - 2; number >= 0; --number) {
+    first = where(lane(condition, number), lane(value, number), first);
+  }
+  return first;
 }
 
 Value Builder::splat(Value value, int lanes) {

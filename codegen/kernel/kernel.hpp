@@ -6,10 +6,16 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "ir/element_op.hpp"
+#include "kiln/checks.hpp"
+
+namespace kiln::ir {
+struct ScalarSource;
+}
 
 namespace kiln::codegen {
 
@@ -99,7 +105,8 @@ enum class Opcode : std::uint8_t {
   cluster_store,
 
   /// Operands: i64 value, i64 limit. Reports FaultCode `immediate` in the FaultRecord that `buffer`
-  /// points to, unless it holds one already.
+  /// points to, unless it holds one already. A kernel with a `label` also says where: `text` names
+  /// operations, one a line, and a third operand, if there is one, is the i32 number of the line.
   fault,
 
   /// C++ for a template, on a GPU: `text`, with each `{}` replaced by an operand. A vector stands
@@ -162,6 +169,10 @@ struct Kernel {
   /// `await_predecessor` before it touches global memory.
   bool starts_early = false;
   std::string definitions;  ///< The template that `foreign` calls, with its configuration.
+  /// The users' functions that `foreign` calls. Number N is in the namespace `scalar_function_N`.
+  std::vector<std::shared_ptr<const ir::ScalarSource>> functions;
+  Checks checks;      ///< Those that it was made with.
+  std::string label;  ///< What its faults call it, if it has any checks.
 
   const Instruction& operator[](Value value) const { return instructions[value.id]; }
 };

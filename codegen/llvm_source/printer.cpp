@@ -1,7 +1,10 @@
 #include "codegen/llvm_source/printer.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstddef>
+#include <map>
 #include <vector>
 
 #include "base/arithmetic.hpp"
@@ -177,7 +180,7 @@ class Printer {
         function_.when(operands[0], [&] { write_body(instruction.body); });
         break;
       case Opcode::fault:
-        report_fault(instruction, operands[0], operands[1]);
+        report_fault(instruction, operands);
         break;
       default:
         internal_error("a CPU kernel holds an instruction that is for GPUs");
@@ -216,7 +219,7 @@ class Printer {
                           selection);
   }
 
-  void report_fault(const Instruction& instruction, const Term& value, const Term& limit) {
+  void report_fault(const Instruction& instruction, const std::vector<Term>& operands) {
     const std::string& record = buffers_[instruction.buffer];
     const std::string exchange = function_.define(
         "cmpxchg ptr {}, i32 0, i32 {} monotonic monotonic", record, instruction.immediate);
@@ -225,17 +228,51 @@ class Printer {
                     function_.define("getelementptr i8, ptr {}, i64 {}", record, offset));
     };
     function_.when(function_.term({boolean}, "extractvalue {{ i32, i1 }} {}, 1", exchange), [&] {
-      fill(offsetof(FaultRecord, value), value);
-      fill(offsetof(FaultRecord, limit), limit);
+      fill(offsetof(FaultRecord, value), operands[0]);
+      fill(offsetof(FaultRecord, limit), operands[1]);
+      if (!kernel_.label.empty()) {
+        constexpr std::size_t kPlace = offsetof(FaultRecord, place);
+        const Term first = function_.constant({i32, 0});
+        fill(kPlace + offsetof(FaultPlace, block), block_index_);
+        copy_line(record, kPlace + offsetof(FaultPlace, kernel), kernel_.label, first);
+        copy_line(record, kPlace + offsetof(FaultPlace, operation), instruction.text,
+                  operands.size() > 2 ? operands[2] : first);
+      }
     });
+  }
+
+  /// Copies line number `which` of `lines` into the FaultPlace::Text at `offset` in `record`.
+  void copy_line(const std::string& record, std::size_t offset, const std::string& lines,
+                 const Term& which) {
+    constexpr std::size_t kWidth = FaultPlace::kTextBytes;
+    std::string table;
+    for (std::size_t start = 0; start <= lines.size();) {
+      const std::size_t end = std::min(lines.find('\n', start), lines.size());
+      std::string line = lines.substr(start, end - start);
+      line.resize(kWidth);
+      table += line;
+      start = end + 1;
+    }
+    const auto [entry, is_new] = tables_.try_emplace(table, tables_.size());
+    if (is_new) {
+      const std::vector<std::uint8_t> bytes(table.begin(), table.end());
+      function_.declare(fmt::format(R"(@text.{} = private constant [{} x i8] c"\{:02X}")",
+                                    entry->second, bytes.size(), fmt::join(bytes, "\\")));
+    }
+    const std::string from = function_.define("getelementptr [{} x i8], ptr @text.{}, {}", kWidth,
+                                              entry->second, which.typed());
+    const std::string text = function_.define("load <{} x i8>, ptr {}, align 1", kWidth, from);
+    function_.run("store <{} x i8> {}, ptr {}, align 1", kWidth, text,
+                  function_.define("getelementptr i8, ptr {}, i64 {}", record, offset));
   }
 
   const Kernel& kernel_;
   Function function_;
   Function entry_;
-  std::vector<Term> terms_;           ///< By Value::id.
-  std::vector<std::string> buffers_;  ///< The address of each.
-  std::string parameters_;            ///< Each is followed by a comma.
+  std::vector<Term> terms_;                    ///< By Value::id.
+  std::vector<std::string> buffers_;           ///< The address of each.
+  std::string parameters_;                     ///< Each is followed by a comma.
+  std::map<std::string, std::size_t> tables_;  ///< The number of each table of texts.
   Term block_index_;
   bool bypasses_caches_;
 };

@@ -6,6 +6,7 @@
 #include "base/dtype.hpp"
 #include "base/error.hpp"
 #include "codegen/kernel/element.hpp"
+#include "ir/custom.hpp"
 
 namespace kiln::codegen::matmul {
 namespace {
@@ -114,6 +115,7 @@ int Problem::epilogue_cost() const {
     if (step.stage > 0 && step.kind == Step::Kind::element && step.element != ir::ElementOp::cast) {
       cost += cost_of(step.element);
     }
+    cost += step.stage > 0 && step.kind == Step::Kind::pointwise ? ir::kScalarCallCost : 0;
   }
   return cost;
 }

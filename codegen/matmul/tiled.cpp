@@ -118,6 +118,24 @@ std::string definitions_of(const Problem& problem, const TiledShape& shape, cons
   return std::move(definitions).text();
 }
 
+// The template's own loads are not checked, but they stay between the corners of what it is given.
+Value check_corners(KernelWriter& writer, const Matrix& matrix, const Index& start,
+                    const Index& lines, const Index& depth) {
+  Builder& builder = writer.builder();
+  const Value is_inside = builder.variable(builder.integer(boolean, 1));
+  builder.branch(writer.indices().below(0, depth), [&] {
+    Value all;
+    for (const Index& line : {Index(0), lines - 1}) {
+      for (const Index& term : {Index(0), depth - 1}) {
+        const Index corner = start + line * matrix.line_stride + term * matrix.depth_stride;
+        all = builder.both(all, writer.check_reach(matrix.tensor, corner));
+      }
+    }
+    builder.assign(is_inside, all);
+  });
+  return builder.read(is_inside);
+}
+
 void launch(const Problem& problem, const TiledShape& shape, const Index& splits) {
   KernelWriter writer(problem.program(), problem.body(), "matmul");
   Builder& builder = writer.builder();
@@ -152,6 +170,7 @@ void launch(const Problem& problem, const TiledShape& shape, const Index& splits
 
     builder.branch(indices.below(row, problem.rows().extent), [&] {
       std::vector<Value> operands;
+      Value is_inside;
       for (int number = 0; number < 3; ++number) {
         const int operand = std::min(number, problem.products());
         const Matrix matrix = problem.strided_matrix(operand).value();
@@ -161,6 +180,12 @@ void launch(const Problem& problem, const TiledShape& shape, const Index& splits
         for (std::size_t axis = 0; axis < batch.size(); ++axis) {
           start = start + batch_position[axis] * matrix.batch_strides[axis];
         }
+        if (writer.program().options().checks.bounds) {
+          const Index lines = min(problem.lines(operand).extent - first_line,
+                                  operand == 0 ? shape.rows() : columns);
+          is_inside = builder.both(is_inside, check_corners(writer, matrix, start, lines,
+                                                            min(each, depth - first_depth)));
+        }
         operands.insert(operands.end(),
                         {builder.address(writer.buffer(matrix.tensor)), indices.emit(start),
                          indices.emit(matrix.line_stride), indices.emit(matrix.depth_stride),
@@ -169,11 +194,13 @@ void launch(const Problem& problem, const TiledShape& shape, const Index& splits
       operands.insert(operands.end(),
                       {narrow(min(each, depth - first_depth)), narrow(place[0]), narrow(row),
                        narrow(column), patch_epilogue(writer, problem, patch)});
-      builder.foreign_statement(
-          "tiled_matmul(lines({}, {}, {}, {}, {}), lines({}, {}, {}, {}, {}), lines({}, {}, {}, "
-          "{}, {}), "
-          "{}, {}, {}, {}, {})",
-          std::move(operands));
+      builder.branch(is_inside, [&] {
+        builder.foreign_statement(
+            "tiled_matmul(lines({}, {}, {}, {}, {}), lines({}, {}, {}, {}, {}), lines({}, {}, {}, "
+            "{}, {}), "
+            "{}, {}, {}, {}, {})",
+            std::move(operands));
+      });
     });
   });
 }

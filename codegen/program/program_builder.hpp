@@ -22,6 +22,8 @@ struct Tensor {
   ir::Index span;
   bool dense = true;
   bool aligned = true;
+  ir::Index lowest;     ///< The offset of its first element in memory, if a stride is negative.
+  bool packed = false;  ///< It holds i4. Unless it is dense, the two above count half bytes.
 };
 
 /// As plan::TensorMap, but in elements.
@@ -67,6 +69,7 @@ class ProgramBuilder {
 
   /// Says, for the explanation, what the following launches compute.
   void describe_next(std::string operations);
+  const std::string& operations() const { return operations_; }
   void add_launch(Launch launch);
 
   /// Records a choice, and returns the number of the candidate to take.

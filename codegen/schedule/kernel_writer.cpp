@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
+#include "codegen/checks/bounds.hpp"
 #include "codegen/kernel/element.hpp"
 #include "codegen/program/work.hpp"
 
@@ -78,12 +79,26 @@ Value KernelWriter::argument(int number, DType dtype) {
   return emit_cast(builder_, entry->second, builder_.dtype_of(entry->second), dtype);
 }
 
-void KernelWriter::fault(FaultCode code, Value value, Value limit) {
+void KernelWriter::fault(FaultCode code, Value value, Value limit, std::string operation) {
   if (fault_record_ < 0) {
     fault_record_ = builder_.global_buffer(u32, true);
     bindings_.push_back({.kind = Binding::Kind::fault_record});
   }
-  builder_.fault(fault_record_, code, value, limit);
+  builder_.fault(fault_record_, code, value, limit, std::move(operation));
+}
+
+Value KernelWriter::check_reach(int tensor, const Index& offset) {
+  if (!program_.options().checks.bounds) {
+    return {};
+  }
+  const Reach reach = reach_of(program_.tensor(tensor), program_.tensor(tensor).dtype);
+  const Value place = builder_.subtract(builder_.cast(indices_.emit(offset), i64),
+                                        indices_.emit_as_i64(reach.first));
+  const Value size = indices_.emit_as_i64(reach.size);
+  const Value inside = builder_.less(builder_.bitcast(place, u64), builder_.bitcast(size, u64));
+  builder_.branch(builder_.element(ir::ElementOp::invert, {inside}),
+                  [&] { fault(FaultCode::bounds, place, size, "a tile of " + reach.name); });
+  return inside;
 }
 
 std::optional<Index> KernelWriter::start_of_run(const Index& offset, int lanes, int direction) {
@@ -136,19 +151,6 @@ Value KernelWriter::load_from_windows(int tensor, const Index& offset, int lanes
     values.push_back(builder_.lane(window, static_cast<int>(floor_mod(distance, width))));
   }
   return builder_.compose(values);
-}
-
-Value KernelWriter::any_lane(Value condition) {
-  for (int lanes = builder_.lanes_of(condition) / 2; lanes > 0; lanes /= 2) {
-    const auto half = [&](int first) {
-      std::vector<int> selection(lanes);
-      std::iota(selection.begin(), selection.end(), first);
-      return builder_.pick({condition}, selection);
-    };
-    const Value low = half(0);
-    condition = builder_.element(ir::ElementOp::bit_or, {low, half(lanes)});
-  }
-  return condition;
 }
 
 Value KernelWriter::load(int tensor, const Index& offset, Value mask) {
@@ -284,7 +286,8 @@ void KernelWriter::launch(const Index& blocks, const Index& threads, std::string
          });
   }
   plan::Work work = work_of(program_, body_, bindings_, written_);
-  program_.add_launch({.kernel = std::move(builder_).finish(),
+  Kernel kernel = with_checks(program_, std::move(builder_).finish(), bindings_);
+  program_.add_launch({.kernel = std::move(kernel),
                        .bindings = std::move(bindings_),
                        .blocks = starts_all ? blocks : min(blocks, kBlocksTakingTurns),
                        .threads = threads,

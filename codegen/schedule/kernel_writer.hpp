@@ -47,10 +47,14 @@ class KernelWriter {
   Value tensor_map(int tensor, TensorMap map);
 
   /// Whether any lane of `condition` is true.
-  Value any_lane(Value condition);
+  Value any_lane(Value condition) { return builder_.any_lane(condition); }
 
   Value argument(int number, DType dtype);
-  void fault(FaultCode code, Value value, Value limit);
+  void fault(FaultCode code, Value value, Value limit, std::string operation = {});
+
+  /// For a template that reads `tensor` through a pointer. Where bounds are checked, it reports a
+  /// fault unless the element at `offset` exists, and gives whether it does. Otherwise it is empty.
+  Value check_reach(int tensor, const ir::Index& offset);
 
   /// Runs `body` for `counter` from `begin` in steps of `step` while it is below `end`.
   void loop(const ir::Index& begin, const ir::Index& end, const ir::Index& step,

@@ -4,6 +4,8 @@
 
 #include "base/dtype.hpp"
 #include "base/error.hpp"
+#include "codegen/checks/overflow.hpp"
+#include "codegen/custom/scalar_call.hpp"
 #include "codegen/kernel/element.hpp"
 
 namespace kiln::codegen {
@@ -82,6 +84,15 @@ Value Point::compute(const Step& step) {
       return emit_element(builder, step.element, operands, from, step.dtype,
                           writer_.program().options().fast_math);
     }
+    case Step::Kind::pointwise: {
+      std::vector<Value> operands;
+      for (const int operand : step.operands) {
+        operands.push_back(value(operand));
+      }
+      return step.node->is<ir::ScalarCall>()
+                 ? emit_scalar_call(builder, *step.node, operands, mask)
+                 : emit_overflow_check(writer_, *step.node, operands[0], operands[1], mask);
+    }
     default:
       internal_error("a reduction's value is needed before the schedule has supplied it");
   }
@@ -118,10 +129,7 @@ Value Point::check(const Step& step) {
   const Value faulty =
       builder.both(mask_of(step.mask), builder.element(ElementOp::invert, {valid}));
   builder.branch(writer_.any_lane(faulty), [&] {
-    Value first = builder.lane(given, builder.lanes_of(faulty) - 1);
-    for (int lane = builder.lanes_of(faulty) - 2; lane >= 0; --lane) {
-      first = builder.where(builder.lane(faulty, lane), builder.lane(given, lane), first);
-    }
+    const Value first = builder.first_where(faulty, given);
     const bool is_start = step.fault == FaultCode::update_start;
     writer_.fault(step.fault, first,
                   builder.with_integer(ElementOp::subtract, extent, is_start ? 1 : 0));

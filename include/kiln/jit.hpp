@@ -17,6 +17,7 @@
 #include <utility>
 #include <vector>
 
+#include "kiln/checks.hpp"
 #include "kiln/detail/lambda.hpp"
 #include "kiln/device.hpp"
 #include "kiln/export.h"
@@ -98,6 +99,8 @@ struct JitOptions {
   bool fast_math = false;
   /// Off, each operation is a kernel of its own, which helps to find a fault.
   bool fuse = true;
+  /// For all of the program's kernels, its custom ones too.
+  Checks checks;
 };
 
 /// A function made ready for one kind of call: the hot path.

@@ -4,6 +4,7 @@
 #include "kiln/attention.hpp"
 #include "kiln/blas.hpp"
 #include "kiln/bundle.hpp"
+#include "kiln/checks.hpp"
 #include "kiln/device.hpp"
 #include "kiln/dtype.hpp"
 #include "kiln/error.hpp"

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "ir/custom.hpp"
 #include "ir/fusion/fusion.hpp"
 
 namespace kiln::ir {
@@ -9,7 +10,11 @@ namespace kiln::ir {
 std::string describe(const Group& group) {
   std::map<std::string_view, int> counts;
   for (const Node* member : group.members) {
-    if (!member->is_view() && !member->is<Constant>()) {
+    if (const auto* scalar = member->as<ScalarCall>()) {
+      ++counts[scalar->function->name];
+    } else if (const auto* custom = member->as<CustomCall>()) {
+      ++counts[custom->launch->kernel->name()];
+    } else if (!member->is_view() && !member->is<Constant>()) {
       ++counts[name_of(*member)];
     }
   }

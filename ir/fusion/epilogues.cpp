@@ -81,7 +81,7 @@ Epilogues::Epilogues(std::span<const NodePtr> order) {
       continue;
     }
     if (trace.anchor < 0 || !order[trace.anchor]->is<MatMul>() ||
-        !(node.is<Elementwise>() ||
+        !(node.is_pointwise() ||
           (node.is<Reshape>() && keeps_rows_apart(*order[trace.anchor], node.shape)))) {
       continue;
     }

@@ -41,7 +41,7 @@ int tensors_of(const GrowingGroup& group) {
 
 bool takes_more_writes(const Group& group) {
   return group.kind != Group::Kind::sort && group.kind != Group::Kind::update &&
-         group.writes[0].value == group.writes[0].into;
+         group.kind != Group::Kind::custom && group.writes[0].value == group.writes[0].into;
 }
 
 // The axes over which the group computes, and can store, whatever is not an anchor.
@@ -82,6 +82,9 @@ class Fuser {
   void place(const Node& node) {
     if (node.is<Input>()) {
       return place_input(node);
+    }
+    if (node.is<CustomResult>() || node.is<CustomCall>()) {
+      return place_custom(node);
     }
     if (node.is<ScatterAdd>() || node.is<ArgSort>() || updates_in_place(node)) {
       return place_alone(node);
@@ -172,6 +175,25 @@ class Fuser {
     graph_.add_use(*node.operands[0], {&fill, everywhere});
   }
 
+  void place_custom(const Node& node) {
+    GrowingGroup*& group = custom_groups_[node.is<CustomCall>() ? &node : node.operands[0].get()];
+    if (group == nullptr) {
+      group = &graph_.add_group();
+      group->kind = Group::Kind::custom;
+    }
+    if (node.is<CustomResult>()) {
+      for (const Use& use : graph_.take_uses(node)) {
+        read(*group, *use.group);
+      }
+      return add_write(*group, node, node, {});
+    }
+    group->members.insert(&node);
+    for (const NodePtr& operand : node.operands) {
+      Axes unknown;
+      graph_.add_use(*operand, {group, add_axes(unknown, operand->shape)});
+    }
+  }
+
   // Gives an anchor its best chance: cuts its users' axes where it divides them, and merges users
   // that run over its rows alike.
   void align_users(const Node& anchor) {
@@ -224,6 +246,9 @@ class Fuser {
   AnchorFit fit(const Node& node, const GrowingGroup& group) {
     if (node.operands.empty()) {
       return {};
+    }
+    if (group.kind == Group::Kind::custom) {
+      return {.refusal = "a custom kernel reads it"};
     }
     if (!fuse_ && !node.is_view()) {
       return {.refusal = "fusion is turned off"};
@@ -452,6 +477,7 @@ class Fuser {
   std::unordered_map<const Node*, const Node*> overwritten_by_;
   std::unordered_map<const Node*, GrowingGroup*> first_writer_;
   std::unordered_map<const Node*, std::vector<GrowingGroup*>> readers_;
+  std::unordered_map<const Node*, GrowingGroup*> custom_groups_;  ///< By CustomCall.
   std::vector<Refusal> refusals_;
   int conditions_ = 0;
 };

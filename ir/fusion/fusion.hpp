@@ -25,6 +25,7 @@ struct Group {
     sort,    ///< One write, of an ArgSort along the columns.
     update,  ///< One write, of a ScatterAdd or UpdateSlice, over the shape of its updates. An
              ///< earlier group has filled the buffer with its data.
+    custom,  ///< One CustomCall, and a write with no position for each of its results that is used.
   };
 
   /// Stores `value` in the buffer of `into`, once for each point or once for each row.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/custom.hpp"
 #include "ir/domain.hpp"
 
 namespace kiln::ir {
@@ -17,7 +18,8 @@ constexpr int kMaxUses = 16;
 constexpr int kBroadcastFactor = 8;
 
 bool is_read_from_memory(const Node& node) {
-  return node.is<Input>() || node.is<ScatterAdd>() || node.is<ArgSort>() || is_anchor(node);
+  return node.is<Input>() || node.is<ScatterAdd>() || node.is<ArgSort>() ||
+         node.is<CustomResult>() || is_anchor(node);
 }
 
 bool is_repeated_often(const Index& size, const Index& points) {
@@ -36,6 +38,7 @@ ProfitModel::ProfitModel(std::span<const NodePtr> order) {
     } else {
       const auto* elementwise = node->as<Elementwise>();
       profile.cost = elementwise != nullptr ? cost_of(elementwise->op) : 0;
+      profile.cost += node->is<ScalarCall>() ? kScalarCallCost : 0;
       const Node* previous = nullptr;
       for (const NodePtr& operand : node->operands) {
         const Profile& upstream = profiles_.at(operand.get());

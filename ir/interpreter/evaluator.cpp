@@ -142,6 +142,12 @@ HostArray Evaluator::evaluate(const Node& node, HostOperands operands) {
   if (node.is<Attention>()) {
     return attended(operands, shape);
   }
+  if (node.is<OverflowCheck>()) {
+    return *operands[0];
+  }
+  if (node.is<ScalarCall>() || node.is<CustomCall>()) {
+    fail(ErrorKind::unavailable, "the interpreter can't run the C++ of a {}", name_of(node));
+  }
   ensure(node.is<Input>(), "the interpreter does not know this primitive");
   return *inputs_.at(&node);
 }

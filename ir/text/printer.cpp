@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "base/dtype.hpp"
+#include "ir/custom.hpp"
 #include "ir/text/lexer.hpp"
 
 namespace kiln::ir {
@@ -120,6 +121,20 @@ class Printer {
 
   static std::string attributes(const MatMul& op) {
     return fmt::format(", tf32={}", spell_flag(op.tf32));
+  }
+
+  static std::string attributes(const OverflowCheck& op) {
+    return fmt::format(", operation=\"{}\"", op.operation);
+  }
+
+  static std::string attributes(const ScalarCall& op) { return ", " + fingerprint_of(op); }
+
+  std::string attributes(const CustomCall& op) {
+    return fmt::format(", {}, sizes={}", fingerprint_of(op), spell_indices(op.launch->sizes()));
+  }
+
+  static std::string attributes(const CustomResult& op) {
+    return fmt::format(", number={}", op.number);
   }
 
   std::string spell_variables(const std::vector<NodePtr>& nodes) const {

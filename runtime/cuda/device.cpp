@@ -168,7 +168,7 @@ class CudaDevice final : public runtime::Device {
   /// In pinned host memory, which kernels reach at the same address. Pinning is slow, so it is done
   /// for many records at once.
   FaultRecord& new_fault_record() {
-    constexpr std::size_t kRecordsAtOnce = 128;
+    constexpr std::size_t kRecordsAtOnce = 16;
     if (unused_fault_records_.empty()) {
       const OutsideCapture scope(gpu_.context);
       void* memory = nullptr;

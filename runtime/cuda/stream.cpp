@@ -162,7 +162,7 @@ std::shared_ptr<runtime::Buffer> CudaStream::allocate(std::size_t bytes, Reuse r
 bool CudaStream::is_as_new() const {
   const OutsideCapture scope(gpu_.context);
   return !is_capturing() && driver_.cuStreamQuery(handle_) == Result::success &&
-         faults_.code == FaultCode::none;
+         !faults_.has_news();
 }
 
 bool CudaStream::is_capturing() const {

@@ -169,9 +169,11 @@ Arrays Program::draw(const Dimensions& dimensions, Values values) {
 }
 
 codegen::Program Program::lowered(const codegen::Call& call, const RunOptions& options) const {
-  return codegen::lower(
-      graph_, call, target_of(options),
-      {.fast_math = options_.fast_math, .fuse = options_.fuse, .chosen = options.chosen});
+  return codegen::lower(graph_, call, target_of(options),
+                        {.fast_math = options_.fast_math,
+                         .fuse = options_.fuse,
+                         .chosen = options.chosen,
+                         .checks = options_.checks});
 }
 
 std::vector<codegen::Choice> Program::choices(const Arrays& inputs,

@@ -120,8 +120,8 @@ Report bench(const Options& options) {
   const detail::Program program = read_program(options.program);
   const ir::Graph& graph = program.graph;
   const Device device = chosen_device(options);
-  const Function function =
-      detail::function_of(program, {.device = device, .fast_math = options.fast_math});
+  const Function function = detail::function_of(
+      program, {.device = device, .fast_math = options.fast_math, .checks = options.checks});
   Options drawing = options;
   drawing.random = true;
   Operands operands = {.arguments = gather_arguments(graph, drawing, device)};

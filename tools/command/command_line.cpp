@@ -56,6 +56,26 @@ void add_program(CLI::App& app, Options& options, Words& words) {
   app.add_flag("--fast-math", options.fast_math, "Trade exact rounding for speed");
 }
 
+void add_check(const std::string& name, Checks& checks) {
+  if (name == "all") {
+    checks = Checks::all();
+  } else if (name == "bounds") {
+    checks.bounds = true;
+  } else if (name == "overflow") {
+    checks.overflow = true;
+  } else {
+    throw UsageError(
+        fmt::format("--checked: expected bounds, overflow or all, but found '{}'", name));
+  }
+}
+
+void add_checks(CLI::App& app, Options& options) {
+  app.add_flag("--checked{all}")
+      ->description("Check in the kernels: all, or with =bounds or =overflow just that")
+      ->each([&options](const std::string& name) { add_check(name, options.checks); })
+      ->delimiter(',');
+}
+
 void add_inputs(CLI::App& app, Options& options, Words& words) {
   app.add_option("values", words.values, "An argument: NAME=X.npy or NAME=NUMBER")
       ->type_name("NAME=VALUE");
@@ -72,6 +92,7 @@ void add_inputs(CLI::App& app, Options& options, Words& words) {
 void add_run(CLI::App& app, Options& options, Words& words) {
   CLI::App& run = add_subcommand(app, "run", "Run a program", options);
   add_program(run, options, words);
+  add_checks(run, options);
   add_inputs(run, options, words);
   add_repeatable(run, "-o,--output", options.outputs,
                  "One X.npy for each result, or one X.safetensors for all")
@@ -88,6 +109,7 @@ Examples:
 void add_emit(CLI::App& app, Options& options, Words& words) {
   CLI::App& emit = add_subcommand(app, "emit", "Show a stage of compilation", options);
   add_program(emit, options, words);
+  add_checks(emit, options);
   emit.add_option("--target", options.target,
                   "cpu, cpu:x86-64-v3, sm_80, sm_90a, gfx942, ... (default: cpu)")
       ->type_name("NAME");
@@ -109,6 +131,7 @@ Example:
 void add_bench(CLI::App& app, Options& options, Words& words) {
   CLI::App& bench = add_subcommand(app, "bench", "Time a program", options);
   add_program(bench, options, words);
+  add_checks(bench, options);
   add_inputs(bench, options, words);
   bench.footer(
       R"(Arguments that are not given are drawn, with or without --random. Calls are timed by the

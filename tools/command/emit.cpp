@@ -41,9 +41,10 @@ Report emit(const Options& options) {
     report.json["text"] = report.text;
     return report;
   }
-  const codegen::Program program =
-      detail::lower_dense(graph, options.dimensions, target,
-                          {.fast_math = options.fast_math, .explain = options.stage == "plan"});
+  const codegen::Program program = detail::lower_dense(graph, options.dimensions, target,
+                                                       {.fast_math = options.fast_math,
+                                                        .explain = options.stage == "plan",
+                                                        .checks = options.checks});
   report.json["kernels"] = program.plan.launches.size();
   if (options.stage == "plan") {
     report.text = program.explanation;

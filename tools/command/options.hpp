@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "kiln/checks.hpp"
+
 namespace kiln::command {
 
 /// What a command line asks for. Each subcommand reads the fields that it has flags for.
@@ -13,6 +15,7 @@ struct Options {
   std::string program;  ///< FILE[:FUNC]
   std::map<std::string, std::int64_t> dimensions;
   bool fast_math = false;
+  Checks checks;
   bool json = false;
 
   std::map<std::string, std::string> values;  ///< A file or a number, by parameter.

@@ -110,7 +110,8 @@ Report run(const Options& options) {
 
   const auto start = std::chrono::steady_clock::now();
   const std::vector<Tensor> results =
-      detail::function_of(program, {.device = device, .fast_math = options.fast_math})
+      detail::function_of(
+          program, {.device = device, .fast_math = options.fast_math, .checks = options.checks})
           .call(arguments);
   device.synchronize();
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
