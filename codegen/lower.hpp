@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,10 @@
 #include "base/target.hpp"
 #include "ir/graph.hpp"
 #include "kiln/checks.hpp"
+
+namespace kiln::detail {
+struct UserSource;
+}
 
 namespace kiln::codegen {
 
@@ -56,6 +61,8 @@ struct LowerOptions {
 struct KernelSource {
   std::string entry;
   std::string text;
+  /// Set for a user's kernel alone. `text` then starts with a hash of it.
+  std::shared_ptr<const detail::UserSource> user;
 };
 
 struct Program {

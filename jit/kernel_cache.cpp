@@ -78,7 +78,7 @@ void dump(const runtime::Binary& binary, const std::string& source) {
 class Request {
  public:
   Request(const Target& target, const codegen::KernelSource& source, bool fast_math)
-      : job_{target, source.text, source.entry, fast_math},
+      : job_{target, source.text, source.entry, fast_math, source.user.get()},
         compiler_(compiler_for(target)),
         key_(binary_key(compiler_, job_)) {}
 

@@ -21,6 +21,8 @@
 namespace kiln::embedded {
 extern const std::string_view emulator_abi;
 extern const std::string_view emulator_shim;
+extern const std::string_view emulator_maths_shim;
+extern const std::string_view emulator_user_shim;
 }  // namespace kiln::embedded
 
 namespace kiln::detail {
@@ -77,7 +79,8 @@ std::vector<std::string> find_compiler() {
 }
 
 std::string identity_of(const std::vector<std::string>& command) {
-  const std::array texts = {embedded::emulator_abi, embedded::emulator_shim};
+  const std::array texts = {embedded::emulator_abi, embedded::emulator_shim,
+                            embedded::emulator_maths_shim, embedded::emulator_user_shim};
   std::string identity = "emulator " + cache::Key::of(texts).hex();
   for (const std::string& word : command) {
     const std::optional<std::string> program = find_program(word);
@@ -93,6 +96,34 @@ bool is_identifier(std::string_view name) {
   });
 }
 
+std::string generated_unit(const CompileJob& job) {
+  if (!is_identifier(job.entry)) {
+    fail(ErrorKind::compile, "a kernel's name must be a C identifier, and '{}' is not", job.entry);
+  }
+  // Lines are counted as in the GPU's source, for the compiler's messages and the executor's.
+  return fmt::format("{0}{1}#line 1 \"{2}\"\n{3}\nKILN_EMULATOR_EXPORT({2})\n",
+                     embedded::emulator_abi, embedded::emulator_shim, job.entry, job.source);
+}
+
+std::string_view without_arguments(std::string_view name) {
+  return name.substr(0, name.find('<'));
+}
+
+std::string user_unit(const CompileJob& job) {
+  std::string unit =
+      fmt::format("{}{}{}{}{}", embedded::emulator_abi, embedded::emulator_shim,
+                  embedded::emulator_maths_shim, embedded::emulator_user_shim, job.source);
+  if (job.entry.empty()) {
+    return unit;
+  }
+  unit += "static const kiln_emulator::Variable kiln_emulator_variables[] = {";
+  for (const std::string& name : job.user->variables) {
+    unit += fmt::format("{{\"{0}\", (void*)&{0}, sizeof {0}}}, ", name);
+  }
+  return unit + fmt::format("{{}}}};\nKILN_EMULATOR_EXPORT_USER(\"{}\", {}, {})\n",
+                            without_arguments(job.entry), job.user->has_launch_bounds, job.entry);
+}
+
 class EmulatorCompiler final : public Compiler {
  public:
   const std::string& identity() override { return identity_; }
@@ -106,6 +137,8 @@ class EmulatorCompiler final : public Compiler {
             "-fPIC",
             "-ffp-contract=off",
             "-fno-exceptions",
+            "-fno-rtti",
+            "-fno-threadsafe-statics",
             "-fno-asynchronous-unwind-tables",
             "-fno-stack-protector",
             "-fvisibility=hidden",
@@ -114,25 +147,27 @@ class EmulatorCompiler final : public Compiler {
   }
 
   runtime::Binary compile(const CompileJob& job) override {
-    return {.code = run(job, {"-shared", "-nostdlib", "-s", "-lm"})};
+    runtime::Binary binary = {.code = run(job, {"-shared", "-nostdlib", "-s", "-lm"})};
+    for (const std::string& name : wanted_names(job)) {
+      note_symbol(binary, without_arguments(name));
+    }
+    return binary;
   }
 
   std::string assembly(const CompileJob& job) override { return run(job, {"-S"}); }
 
  private:
   std::string run(const CompileJob& job, std::initializer_list<const char*> mode) {
-    if (!is_identifier(job.entry)) {
-      fail(ErrorKind::compile, "a kernel's name must be a C identifier, and '{}' is not",
-           job.entry);
-    }
     const ScratchFolder folder;
     const std::string source = folder.file("kernel.cpp");
     const std::string output = folder.file("kernel.out");
-    // Lines are counted as in the GPU's source, for the compiler's messages and the executor's.
-    write_file(source,
-               fmt::format("{0}{1}#line 1 \"{2}\"\n{3}\nKILN_EMULATOR_EXPORT({2})\n",
-                           embedded::emulator_abi, embedded::emulator_shim, job.entry, job.source),
+    write_file(source, job.user != nullptr ? user_unit(job) : generated_unit(job),
                {.durable = false});
+    if (job.user != nullptr) {
+      for (const SourceFile& header : job.user->headers) {
+        write_file(folder.file(header.name), header.text, {.durable = false});
+      }
+    }
 
     std::vector<std::string> command = command_;
     std::ranges::move(options(job), std::back_inserter(command));

@@ -87,6 +87,10 @@ template <auto kKernel, class... Parameters>
 struct Trampoline<kKernel, void (*)(Parameters...), void>
     : Trampoline<kKernel, void (*)(Parameters...), CountTo<sizeof...(Parameters)>> {};
 
+template <auto kKernel, class... Parameters>
+struct Trampoline<kKernel, void (*)(Parameters...) noexcept, void>
+    : Trampoline<kKernel, void (*)(Parameters...)> {};
+
 template <auto kKernel, class... Parameters, unsigned... kNumbers>
 struct Trampoline<kKernel, void (*)(Parameters...), Sequence<unsigned, kNumbers...>> {
   static constexpr Layout<Parameters...> kLayout = {};
@@ -108,7 +112,8 @@ struct Trampoline<kKernel, void (*)(Parameters...), Sequence<unsigned, kNumbers.
       kiln_emulator::Trampoline<entry>::run,             \
       &kiln_emulator::context,                           \
       __start_kiln_shared,                               \
-      __stop_kiln_shared};
+      __stop_kiln_shared,                                \
+      nullptr};
 
 #define __syncthreads() kiln_emulator::context.barrier(kiln_emulator::context.executor, __LINE__)
 

@@ -162,11 +162,17 @@ class HiprtcCompiler final : public Compiler {
                                    ? fmt::format("{}#line 1\n{}", embedded::hiprtc_shim, job.source)
                                    : job.source;
     Program* created = nullptr;
-    check(api_.hiprtcCreateProgram(&created, source.c_str(), "kernel.hip", 0, nullptr, nullptr),
+    HeaderTable headers(job);
+    check(api_.hiprtcCreateProgram(&created, source.c_str(), "kernel.hip", headers.count(),
+                                   headers.texts.data(), headers.names.data()),
           "create a program");
     const auto destroy = [this](Program* program) { api_.hiprtcDestroyProgram(&program); };
     const std::unique_ptr<Program, decltype(destroy)> program(created, destroy);
 
+    const std::vector<std::string> names = wanted_names(job);
+    for (const std::string& name : names) {
+      check(api_.hiprtcAddNameExpression(created, ("&" + name).c_str()), "take a name");
+    }
     const std::vector<std::string> words = options(job);
     std::vector<const char*> pointers;
     std::ranges::transform(words, std::back_inserter(pointers),
@@ -180,7 +186,13 @@ class HiprtcCompiler final : public Compiler {
       fail(ErrorKind::compile, "hipRTC could not compile '{}' for {} ({}):\n{}", job.entry,
            job.target.name, api_.hiprtcGetErrorString(result), log.c_str());
     }
-    return {.code = fetch(created, api_.hiprtcGetCodeSize, api_.hiprtcGetCode)};
+    runtime::Binary binary = {.code = fetch(created, api_.hiprtcGetCodeSize, api_.hiprtcGetCode)};
+    for (const std::string& name : names) {
+      const char* lowered = nullptr;
+      check(api_.hiprtcGetLoweredName(created, ("&" + name).c_str(), &lowered), "find a symbol");
+      note_symbol(binary, lowered);
+    }
+    return binary;
   }
 
   std::string assembly(const CompileJob& job) override {
@@ -200,7 +212,7 @@ class HiprtcCompiler final : public Compiler {
 
  private:
   bool takes_shim(const CompileJob& job) const {
-    return can_omit_header_ && is_generated(job.source);
+    return can_omit_header_ && job.user == nullptr && is_generated(job.source);
   }
 
   void check(Result result, std::string_view doing) const {

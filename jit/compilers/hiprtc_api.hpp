@@ -31,6 +31,8 @@ using PrintBranchTarget = void (*)(std::uint64_t address, void* data);
     Result(Program**, const char*, const char*, int, const char**, const char**))                  \
   X(hiprtcDestroyProgram, Result(Program**))                                                       \
   X(hiprtcCompileProgram, Result(Program*, int, const char**))                                     \
+  X(hiprtcAddNameExpression, Result(Program*, const char*))                                        \
+  X(hiprtcGetLoweredName, Result(Program*, const char*, const char**))                             \
   X(hiprtcGetProgramLogSize, Result(Program*, std::size_t*))                                       \
   X(hiprtcGetProgramLog, Result(Program*, char*))                                                  \
   X(hiprtcGetCodeSize, Result(Program*, std::size_t*))                                             \

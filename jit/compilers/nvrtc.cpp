@@ -54,8 +54,10 @@ Library open_nvrtc() {
 /// One run of the compiler.
 class Compilation {
  public:
-  Compilation(const nvrtc::Api& api, const std::string& source) : api_(api) {
-    check(api.nvrtcCreateProgram(&program_, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
+  Compilation(const nvrtc::Api& api, const CompileJob& job) : api_(api) {
+    const HeaderTable headers(job);
+    check(api.nvrtcCreateProgram(&program_, job.source.c_str(), "kernel.cu", headers.count(),
+                                 headers.texts.data(), headers.names.data()));
   }
   Compilation(const Compilation&) = delete;
   Compilation& operator=(const Compilation&) = delete;
@@ -65,6 +67,17 @@ class Compilation {
     std::vector<const char*> pointers(options.size());
     std::ranges::transform(options, pointers.begin(), &std::string::c_str);
     return api_.nvrtcCompileProgram(program_, static_cast<int>(pointers.size()), pointers.data());
+  }
+
+  /// Before `run`, for each name whose `symbol` will be asked for.
+  void want(const std::string& name) {
+    check(api_.nvrtcAddNameExpression(program_, ("&" + name).c_str()));
+  }
+
+  std::string symbol(const std::string& name) const {
+    const char* lowered = nullptr;
+    check(api_.nvrtcGetLoweredName(program_, ("&" + name).c_str(), &lowered));
+    return lowered;
   }
 
   std::string log() const { return text(api_.nvrtcGetProgramLogSize, api_.nvrtcGetProgramLog); }
@@ -132,8 +145,12 @@ class NvrtcCompiler final : public Compiler {
                                         fmt::format("--fmad={}", job.fast_math),
                                         fmt::format("--prec-div={}", !job.fast_math),
                                         fmt::format("--prec-sqrt={}", !job.fast_math)};
-    if (version_ >= Version(12, 4)) {
+    // It leaves out textures and the device runtime, which users may want.
+    if (version_ >= Version(12, 4) && job.user == nullptr) {
       options.emplace_back("--minimal");
+    }
+    if (version_ >= Version(12, 1) && job.user != nullptr) {
+      options.emplace_back("--no-source-include");
     }
     if (version_ >= Version(12, 9)) {
       // NVRTC's own cache would start the driver, and store what Kiln stores anyway.
@@ -144,16 +161,56 @@ class NvrtcCompiler final : public Compiler {
 
   runtime::Binary compile(const CompileJob& job) override {
     std::call_once(builtins_loaded_, [this] { load_builtins(); });
-    Compilation compilation(api_, job.source);
-    const Result result = compilation.run(options(job));
+    Compilation compilation(api_, job);
+    const std::vector<std::string> names = wanted_names(job);
+    for (const std::string& name : names) {
+      compilation.want(name);
+    }
+    std::vector<std::string> words = options(job);
+    if (job.user != nullptr) {
+      for (const std::string& folder : job.user->toolkit_folders) {
+        words.push_back("--include-path=" + folder);
+      }
+    }
+    const Result result = compilation.run(words);
     if (result != Result::success) {
       fail(ErrorKind::compile, "{} could not compile {} for {} ({}):\n{}", name_, job.entry,
            job.target.name, api_.nvrtcGetErrorString(result), compilation.log());
     }
-    return {.code = compilation.cubin(), .portable = compilation.ptx()};
+    runtime::Binary binary = {.code = compilation.cubin(), .portable = compilation.ptx()};
+    for (const std::string& name : names) {
+      note_symbol(binary, compilation.symbol(name));
+    }
+    return binary;
   }
 
-  std::string assembly(const CompileJob& job) override { return compile(job).portable; }
+  std::string assembly(const CompileJob& job) override {
+    runtime::Binary binary = compile(job);
+    take_symbols(binary);
+    return binary.portable;
+  }
+
+  /// Those that came with this NVRTC are preferred, since another release's may not compile.
+  std::vector<std::string> toolkit_folders() override {
+    const std::filesystem::path root =
+        std::filesystem::path(library_.path()).parent_path().parent_path();
+    std::vector<std::filesystem::path> candidates = {root / "include",
+                                                     root.parent_path() / "cuda_runtime/include"};
+    for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+      if (const auto home = environment(variable)) {
+        candidates.emplace_back(*home + "/include");
+      }
+    }
+    candidates.insert(candidates.end(), {"/usr/local/cuda/include", "/usr/include"});
+    std::error_code ignored;
+    for (const std::filesystem::path& folder : candidates) {
+      if (std::filesystem::exists(folder / "cuda_fp16.h", ignored)) {
+        // CUB and libcu++ are in the folder itself up to CUDA 12, but for the packages on PyPI.
+        return {folder, folder / "cccl", folder / "../../cuda_cccl/include"};
+      }
+    }
+    return {};
+  }
 
  private:
   std::string architecture(const Target& target) const {

@@ -22,6 +22,8 @@ using Program = struct OpaqueProgram*;
     Result(Program*, const char*, const char*, int, const char* const*, const char* const*)) \
   X(nvrtcDestroyProgram, Result(Program*))                                                   \
   X(nvrtcCompileProgram, Result(Program, int, const char* const*))                           \
+  X(nvrtcAddNameExpression, Result(Program, const char*))                                    \
+  X(nvrtcGetLoweredName, Result(Program, const char*, const char**))                         \
   X(nvrtcGetProgramLogSize, Result(Program, std::size_t*))                                   \
   X(nvrtcGetProgramLog, Result(Program, char*))                                              \
   X(nvrtcGetPTXSize, Result(Program, std::size_t*))                                          \

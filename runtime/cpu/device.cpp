@@ -1,10 +1,12 @@
 #include <limits>
+#include <typeinfo>
 
 #include "base/error.hpp"
 #include "runtime/cpu/backend.hpp"
 #include "runtime/cpu/llvm_part.hpp"
 #include "runtime/cpu/memory.hpp"
 #include "runtime/cpu/parallel.hpp"
+#include "runtime/emu/module.hpp"
 #include "runtime/host_stream.hpp"
 
 namespace kiln::runtime {
@@ -38,8 +40,17 @@ class CpuDevice final : public HostDevice {
     return std::make_shared<CpuKernel>(binary, entry);
   }
 
+  std::shared_ptr<Kernel> load_custom(const Binary& binary, const std::string& entry) override {
+    return std::make_shared<emu::EmulatedKernel>(binary, entry,
+                                                 emulated_target(emu::kTargetForCpu));
+  }
+
   void run(const Kernel& kernel, const LaunchShape& shape,
            std::span<const std::byte> arguments) override {
+    if (typeid(kernel) == typeid(emu::EmulatedKernel)) {
+      static_cast<const emu::EmulatedKernel&>(kernel).module.run(shape, arguments, {});
+      return;
+    }
     ensure(shape.blocks[0] <= std::numeric_limits<std::int32_t>::max() && shape.blocks[1] == 1 &&
                shape.blocks[2] == 1,
            "a CPU launch has one axis, of fewer than 2^31 blocks");

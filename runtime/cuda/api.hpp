@@ -25,7 +25,11 @@ enum class DeviceAttribute : int {
   max_shared_bytes_opt_in = 97,
 };
 
-enum class FunctionAttribute : int { static_shared_bytes = 1, max_dynamic_shared_bytes = 8 };
+enum class FunctionAttribute : int {
+  max_threads = 0,
+  static_shared_bytes = 1,
+  max_dynamic_shared_bytes = 8
+};
 enum class CaptureMode : int { global = 0, relaxed = 2 };
 enum class CaptureStatus : int { none = 0, active = 1 };
 enum class MapElement : int { u8 = 0, u16 = 1, u32 = 2 };
@@ -57,6 +61,7 @@ using ModuleHandle = struct OpaqueModule*;
 using StreamHandle = struct OpaqueStream*;
 using UserObjectHandle = struct OpaqueUserObject*;
 using TensorMapHandle = struct OpaqueTensorMap*;
+using SharedBytesFunction = std::size_t (*)(int);
 using HostFunction = void (*)(void*);
 
 struct LaunchAttribute {
@@ -99,6 +104,9 @@ struct LaunchConfiguration {
   X(cuModuleLoadData, Result(ModuleHandle*, const void*))                                         \
   X(cuModuleUnload, Result(ModuleHandle))                                                         \
   X(cuModuleGetFunction, Result(FunctionHandle*, ModuleHandle, const char*))                      \
+  X(cuModuleGetGlobal_v2, Result(Address*, std::size_t*, ModuleHandle, const char*))              \
+  X(cuOccupancyMaxPotentialBlockSize,                                                             \
+    Result(int*, int*, FunctionHandle, SharedBytesFunction, std::size_t, int))                    \
   X(cuFuncGetAttribute, Result(int*, FunctionAttribute, FunctionHandle))                          \
   X(cuFuncSetAttribute, Result(FunctionHandle, FunctionAttribute, int))                           \
   X(cuLaunchKernel, Result(FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned,      \

@@ -1,5 +1,8 @@
 #include "runtime/cuda/kernel.hpp"
 
+#include <algorithm>
+#include <bit>
+
 #include "base/error.hpp"
 
 namespace kiln::cuda {
@@ -56,15 +59,58 @@ void CudaKernel::allow_large_shared_memory() const {
   std::call_once(large_shared_memory_allowed_, [this] {
     const Driver& driver = context_.driver;
     const OutsideCapture scope(context_);
-    int fixed = 0;
-    driver.check(
-        driver.cuFuncGetAttribute(&fixed, FunctionAttribute::static_shared_bytes, function_),
-        "describe a kernel");
-    const int most = context_.attribute(DeviceAttribute::max_shared_bytes_opt_in) - fixed;
+    const int most = most_dynamic_shared_bytes();
     driver.check(
         driver.cuFuncSetAttribute(function_, FunctionAttribute::max_dynamic_shared_bytes, most),
         "give a kernel more shared memory");
   });
+}
+
+int CudaKernel::attribute(FunctionAttribute name) const {
+  int value = 0;
+  context_.driver.check(context_.driver.cuFuncGetAttribute(&value, name, function_),
+                        "describe a kernel");
+  return value;
+}
+
+int CudaKernel::most_dynamic_shared_bytes() const {
+  return context_.attribute(DeviceAttribute::max_shared_bytes_opt_in) -
+         attribute(FunctionAttribute::static_shared_bytes);
+}
+
+runtime::KernelLimits CudaKernel::limits(std::uint32_t dynamic_shared_bytes) const {
+  if (dynamic_shared_bytes > 0) {
+    allow_large_shared_memory();
+  }
+  const OutsideCapture scope(context_);
+  const int max_threads = attribute(FunctionAttribute::max_threads);
+  int blocks = 0;
+  int threads = 0;
+  const auto ask = [&](int limit) {
+    context_.driver.check(context_.driver.cuOccupancyMaxPotentialBlockSize(
+                              &blocks, &threads, function_, nullptr, dynamic_shared_bytes, limit),
+                          "work out a kernel's occupancy");
+    return blocks * threads;
+  };
+  // The driver prefers the largest block, but small ones finish sooner and are as often as full.
+  const int limit = std::min(max_threads, 256);
+  if (const int with_small_blocks = ask(limit); ask(max_threads) <= with_small_blocks) {
+    ask(limit);
+  }
+  return {.max_threads = static_cast<std::uint32_t>(max_threads),
+          .max_dynamic_shared_bytes = static_cast<std::uint32_t>(most_dynamic_shared_bytes()),
+          .best_threads = static_cast<std::uint32_t>(threads > 0 ? threads : limit),
+          .resident_blocks = static_cast<std::uint32_t>(std::max(blocks, 1))};
+}
+
+std::span<std::byte> CudaKernel::variable(const std::string& symbol) const {
+  const OutsideCapture scope(context_);
+  Address address = 0;
+  std::size_t bytes = 0;
+  context_.driver.check(
+      context_.driver.cuModuleGetGlobal_v2(&address, &bytes, module_, symbol.c_str()),
+      fmt::format("find variable {} in its binary", symbol));
+  return {std::bit_cast<std::byte*>(address), bytes};
 }
 
 }  // namespace kiln::cuda

@@ -22,7 +22,13 @@ class CudaKernel final : public runtime::Kernel {
   /// Lets launches ask for all the shared memory that a block can have.
   void allow_large_shared_memory() const;
 
+  runtime::KernelLimits limits(std::uint32_t dynamic_shared_bytes) const override;
+  std::span<std::byte> variable(const std::string& symbol) const override;
+
  private:
+  int attribute(FunctionAttribute name) const;
+  int most_dynamic_shared_bytes() const;
+
   const Context& context_;
   Spares<ModuleHandle>& retired_;
   ModuleHandle module_ = nullptr;

@@ -7,12 +7,6 @@
 namespace kiln::runtime {
 namespace {
 
-struct EmulatedKernel final : Kernel {
-  EmulatedKernel(const Binary& binary, const std::string& entry) : module(binary.code, entry) {}
-
-  emu::Module module;
-};
-
 class EmulatedDevice final : public HostDevice {
  public:
   explicit EmulatedDevice(const Target& target)
@@ -32,12 +26,12 @@ class EmulatedDevice final : public HostDevice {
   }
 
   std::shared_ptr<Kernel> load(const Binary& binary, const std::string& entry) override {
-    return std::make_shared<EmulatedKernel>(binary, entry);
+    return std::make_shared<emu::EmulatedKernel>(binary, entry, target());
   }
 
   void run(const Kernel& kernel, const LaunchShape& shape,
            std::span<const std::byte> arguments) override {
-    static_cast<const EmulatedKernel&>(kernel).module.run(
+    static_cast<const emu::EmulatedKernel&>(kernel).module.run(
         shape, arguments, [this](const void* pointer) { return memory_.find(pointer); });
   }
 

@@ -56,10 +56,12 @@ std::string describe(Index index, Index size) {
 }  // namespace
 
 Executor::Executor(const kiln_emulator::Exports& kernel, const LaunchShape& shape,
-                   const void* arguments, const FindRegion& find_region, Stacks& stacks)
+                   const void* arguments, SharedMemory shared, const FindRegion& find_region,
+                   Stacks& stacks)
     : kernel_(kernel),
       context_(*kernel.context),
       arguments_(arguments),
+      shared_(shared),
       find_region_(find_region),
       stacks_(stacks) {
   context_.block_size = {shape.threads[0], shape.threads[1], shape.threads[2]};
@@ -67,7 +69,23 @@ Executor::Executor(const kiln_emulator::Exports& kernel, const LaunchShape& shap
   context_.executor = this;
   context_.guard = [](void* self, const void* buffer, long long extent, long long offset,
                       int bytes) {
-    static_cast<Executor*>(self)->guard(buffer, extent, offset, bytes);
+    static_cast<Executor*>(self)->guard(buffer, extent, offset, bytes, bytes);
+  };
+  context_.guard_element = [](void* self, const void* base, long long offset, int bytes) {
+    auto& executor = *static_cast<Executor*>(self);
+    if (executor.find_region_) {
+      executor.guard(base, -1, offset, bytes, 1);
+    }
+  };
+  context_.gather = [](void* self, unsigned long long bits, int lane, unsigned long long members,
+                       int line) -> unsigned long long {
+    auto& executor = *static_cast<Executor*>(self);
+    Thread& thread = *executor.current_;
+    thread.sent = bits;
+    thread.source_lane = lane;
+    thread.members = members;
+    executor.wait(Stop::gather, line);
+    return thread.received;
   };
   context_.barrier = [](void* self, int line) {
     static_cast<Executor*>(self)->wait(Stop::barrier, line);
@@ -96,7 +114,8 @@ void Executor::run(std::uint64_t turn) {
 }
 
 void Executor::run_block(std::uint64_t turn) {
-  std::memset(kernel_.shared_begin, kPoison, kernel_.shared_end - kernel_.shared_begin);
+  std::ranges::fill(shared_.fixed, static_cast<char>(kPoison));
+  std::ranges::fill(shared_.dynamic, static_cast<char>(kPoison));
   stacks_in_use_ = 0;
   const std::size_t width = kernel_.wave;
   const std::size_t waves = (threads_.size() + width - 1) / width;
@@ -114,8 +133,8 @@ void Executor::run_block(std::uint64_t turn) {
 
 /// Takes a wave to the next barrier, or to its end.
 void Executor::run_wave(std::span<Thread> wave, std::uint64_t turn, bool started) {
-  order_.resize(wave.size());
   for (;; started = true) {
+    order_.resize(wave.size());
     Order order(wave.size(), turn++);
     std::ranges::generate(order_, [&] { return &wave[order.next()]; });
     if (started) {
@@ -123,10 +142,77 @@ void Executor::run_wave(std::span<Thread> wave, std::uint64_t turn, bool started
     } else {
       start_threads();
     }
+    if (stacks_in_use_ != 0 && kernel_.user != nullptr) {
+      serve_gathers(wave, turn);
+    }
     if (stacks_in_use_ == 0 || common_stop(wave) != Stop::shuffle) {
       return;
     }
     exchange(wave);
+  }
+}
+
+/// The lanes of a gather that can go ahead. One among the lanes that happen to be together waits
+/// until no other can, and then the earliest line goes first, so that branches join again.
+std::uint64_t Executor::ready_group(std::span<const Thread> wave) {
+  const auto lanes_where = [&](const auto& holds) {
+    std::uint64_t lanes = 0;
+    for (std::size_t lane = 0; lane < wave.size(); ++lane) {
+      lanes |= holds(wave[lane]) ? std::uint64_t{1} << lane : 0;
+    }
+    return lanes;
+  };
+  const std::uint64_t running =
+      lanes_where([](const Thread& thread) { return thread.stop != Stop::finished; });
+  const Thread* earliest = nullptr;
+  for (const Thread& thread : wave) {
+    if (thread.stop != Stop::gather) {
+      continue;
+    }
+    if (thread.members == 0) {
+      earliest = earliest == nullptr || thread.line < earliest->line ? &thread : earliest;
+      continue;
+    }
+    const std::uint64_t waiting = lanes_where([&](const Thread& other) {
+      return other.stop == Stop::gather && other.members == thread.members;
+    });
+    if ((thread.members & running & ~waiting) == 0) {
+      return waiting;
+    }
+  }
+  return lanes_where([&](const Thread& thread) {
+    return earliest != nullptr && thread.stop == Stop::gather && thread.members == 0 &&
+           thread.line == earliest->line;
+  });
+}
+
+/// Runs a user's wave on until none of its lanes waits at a gather.
+void Executor::serve_gathers(std::span<Thread> wave, std::uint64_t turn) {
+  while (const std::uint64_t group = ready_group(wave)) {
+    const auto is_member = [&](std::size_t lane) { return (group >> lane & 1U) != 0; };
+    std::uint64_t ballot = 0;
+    for (std::size_t lane = 0; lane < wave.size(); ++lane) {
+      ballot |= is_member(lane) && wave[lane].sent != 0 ? std::uint64_t{1} << lane : 0;
+    }
+    order_.clear();
+    Order order(wave.size(), turn++);
+    for (std::size_t count = 0; count < wave.size(); ++count) {
+      const std::size_t lane = order.next();
+      if (!is_member(lane)) {
+        continue;
+      }
+      Thread& thread = wave[lane];
+      const std::size_t source = thread.source_lane & (kernel_.wave - 1);
+      const std::uint64_t shuffled = is_member(source) ? wave[source].sent : ~std::uint64_t{0};
+      thread.received = thread.source_lane == kiln_emulator::kBallot ? ballot : shuffled;
+      order_.push_back(&thread);
+    }
+    resume_threads();
+  }
+  const auto stuck = std::ranges::find(wave, Stop::gather, &Thread::stop);
+  if (stuck != wave.end()) {
+    fail(ErrorKind::fault, "{}: not all lanes of mask {:#x} reach the shuffle or vote on line {}",
+         place_of(*stuck), stuck->members, stuck->line);
   }
 }
 
@@ -208,7 +294,8 @@ void Executor::wait(Stop stop, int line) {
   scheduler_ = jump_fcontext(scheduler_, nullptr).fctx;
 }
 
-void Executor::guard(const void* buffer, std::int64_t extent, std::int64_t offset, int bytes) {
+void Executor::guard(const void* buffer, std::int64_t extent, std::int64_t offset, int bytes,
+                     int alignment) {
   try {
     const bool shared = extent >= 0;
     const Region region =
@@ -216,7 +303,8 @@ void Executor::guard(const void* buffer, std::int64_t extent, std::int64_t offse
     const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(buffer) + offset;
     // An address below the region wraps to a start far beyond it.
     const std::uintptr_t start = address - reinterpret_cast<std::uintptr_t>(region.data());
-    if (start < region.size() && start + bytes <= region.size() && (address & (bytes - 1)) == 0) {
+    if (start < region.size() && start + bytes <= region.size() &&
+        (address & (alignment - 1)) == 0) {
       return;
     }
     fail_access(region, shared, static_cast<std::int64_t>(start), bytes);

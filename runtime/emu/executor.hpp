@@ -12,6 +12,11 @@
 
 namespace kiln::runtime::emu {
 
+struct SharedMemory {
+  std::span<char> fixed;
+  std::span<char> dynamic;
+};
+
 /// One launch. Blocks run one after another. Between two barriers each wave runs alone, as far
 /// ahead of the others as a GPU could let it, and between two shuffles so does each lane.
 ///
@@ -21,7 +26,7 @@ namespace kiln::runtime::emu {
 class Executor {
  public:
   Executor(const kiln_emulator::Exports& kernel, const LaunchShape& shape, const void* arguments,
-           const FindRegion& find_region, Stacks& stacks);
+           SharedMemory shared, const FindRegion& find_region, Stacks& stacks);
 
   /// The orders of blocks, waves and lanes follow from `turn`.
   void run(std::uint64_t turn);
@@ -29,7 +34,7 @@ class Executor {
  private:
   using Fiber = boost::context::detail::fcontext_t;
 
-  enum class Stop : std::uint8_t { finished, barrier, shuffle };
+  enum class Stop : std::uint8_t { finished, barrier, shuffle, gather };
 
   struct Thread {
     kiln_emulator::Index index{};
@@ -37,6 +42,7 @@ class Executor {
     int line = 0;  ///< Of the barrier or shuffle.
     Fiber fiber = nullptr;
     int source_lane = 0;
+    std::uint64_t members = 0;  ///< Of a gather.
     std::uint64_t sent = 0;
     std::uint64_t received = 0;
   };
@@ -54,11 +60,14 @@ class Executor {
   void switch_to(Fiber fiber);
   Stop common_stop(std::span<const Thread> threads) const;
   void exchange(std::span<Thread> wave) const;
+  void serve_gathers(std::span<Thread> wave, std::uint64_t turn);
+  static std::uint64_t ready_group(std::span<const Thread> wave);
 
   // On a fiber.
   static void fiber_main(boost::context::detail::transfer_t from);
   void wait(Stop stop, int line);
-  void guard(const void* buffer, std::int64_t extent, std::int64_t offset, int bytes);
+  void guard(const void* buffer, std::int64_t extent, std::int64_t offset, int bytes,
+             int alignment);
   Region region_of(const void* pointer);
   [[noreturn]] void fail_access(Region region, bool shared, std::int64_t start, int bytes) const;
 
@@ -67,6 +76,7 @@ class Executor {
   const kiln_emulator::Exports& kernel_;
   kiln_emulator::Context& context_;
   const void* arguments_;
+  SharedMemory shared_;
   const FindRegion& find_region_;
   Stacks& stacks_;
 

@@ -1,10 +1,12 @@
 #include "runtime/emu/module.hpp"
 
 #include <dlfcn.h>
+#include <elf.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
+#include <cstring>
 #include <mutex>
 #include <vector>
 
@@ -54,14 +56,43 @@ void check_launch(const kiln_emulator::Exports& kernel, const LaunchShape& shape
     fail(ErrorKind::argument, "kernel {}: a block has 1 to {} threads, not {} x {} x {}",
          kernel.entry, kMaxThreads, shape.threads[0], shape.threads[1], shape.threads[2]);
   }
-  if (shape.cluster != 1 || shape.dynamic_shared_bytes != 0) {
-    fail(ErrorKind::unavailable, "kernel {}: the emulator has no clusters or dynamic shared memory",
-         kernel.entry);
+  const std::uint32_t most_shared = kernel.user != nullptr ? kiln_emulator::kMaxSharedBytes : 0;
+  if (shape.cluster != 1 || shape.dynamic_shared_bytes > most_shared) {
+    fail(ErrorKind::unavailable,
+         "kernel {}: the emulator has no clusters, and {} bytes of dynamic shared memory",
+         kernel.entry, most_shared);
   }
   if (argument_bytes < kernel.argument_bytes) {
     fail(ErrorKind::argument, "kernel {} takes {} bytes of arguments, and was given {}",
          kernel.entry, kernel.argument_bytes, argument_bytes);
   }
+}
+
+/// `library` has been loaded, so it is well formed.
+std::size_t thread_local_bytes(std::string_view library) {
+  Elf64_Ehdr header;
+  std::memcpy(&header, library.data(), sizeof header);
+  for (std::size_t number = 0; number < header.e_phnum; ++number) {
+    Elf64_Phdr segment;
+    std::memcpy(&segment, &library[header.e_phoff + number * sizeof segment], sizeof segment);
+    if (segment.p_type == PT_TLS) {
+      return segment.p_memsz;
+    }
+  }
+  return 0;
+}
+
+/// Static and dynamic together.
+std::size_t most_shared_bytes(const Target& target) {
+  constexpr std::size_t kKibibyte = 1024;
+  const int generation = target.generation;
+  if (target.backend == Backend::hip || generation == 75) {
+    return 64 * kKibibyte;
+  }
+  if (generation >= 90 && generation < 120) {
+    return kiln_emulator::kMaxSharedBytes;
+  }
+  return (generation == 80 || generation == 87 ? 163 : (generation < 80 ? 96 : 99)) * kKibibyte;
 }
 
 }  // namespace
@@ -83,6 +114,35 @@ Module::Module(std::string_view library, const std::string& entry) {
   if (entry != exports_->entry) {
     fail(ErrorKind::device, "the binary holds kernel {}, not {}", exports_->entry, entry);
   }
+  thread_local_bytes_ = thread_local_bytes(library);
+  if (exports_->user != nullptr && exports_->user->asked_for_bound != nullptr) {
+    const std::vector<std::byte> zeros(exports_->argument_bytes);
+    *exports_->user->asked_for_bound = &max_threads_;
+    exports_->run_thread(zeros.data());
+    *exports_->user->asked_for_bound = nullptr;
+  }
+}
+
+KernelLimits Module::limits(const Target& target) const {
+  // Few enough that a kernel which is meant to loop has to.
+  constexpr std::uint32_t kResidentBlocks = 6;
+  const std::size_t most = most_shared_bytes(target);
+  const auto threads = static_cast<std::uint32_t>(std::clamp<int>(max_threads_, 1, kMaxThreads));
+  // The block starts with a byte of the emulator's own, and padding.
+  const std::size_t fixed = thread_local_bytes_ / 64 * 64;
+  return {.max_threads = threads,
+          .max_dynamic_shared_bytes = static_cast<std::uint32_t>(most - std::min(most, fixed)),
+          .best_threads = std::min(threads, 256U),
+          .resident_blocks = kResidentBlocks};
+}
+
+std::span<std::byte> Module::variable(std::string_view name) const {
+  for (const auto* each = exports_->user->variables; each->name != nullptr; ++each) {
+    if (each->name == name) {
+      return {static_cast<std::byte*>(each->address), each->bytes};
+    }
+  }
+  fail(ErrorKind::device, "kernel {} has no variable {}", exports_->entry, name);
 }
 
 void Module::run(const LaunchShape& shape, std::span<const std::byte> arguments,
@@ -95,7 +155,12 @@ void Module::run(const LaunchShape& shape, std::span<const std::byte> arguments,
   static const Immortal<Stacks> stacks;
   const std::scoped_lock lock(mutex);
   const DefaultFloatEnvironment environment;
-  Executor(*exports_, shape, copy.data(), find_region, *stacks).run(launches_++);
+  const kiln_emulator::UserExports* user = exports_->user;
+  const SharedMemory shared =
+      user != nullptr ? SharedMemory{{user->shared_memory(), thread_local_bytes_},
+                                     {user->dynamic_shared_memory, shape.dynamic_shared_bytes}}
+                      : SharedMemory{{exports_->shared_begin, exports_->shared_end}, {}};
+  Executor(*exports_, shape, copy.data(), shared, find_region, *stacks).run(launches_++);
 }
 
 }  // namespace kiln::runtime::emu

@@ -14,10 +14,14 @@
 
 namespace kiln::runtime::emu {
 
+/// What a user's kernel is compiled as, to run on the CPU device.
+inline constexpr std::string_view kTargetForCpu = "sm_80";
+
 using Region = std::span<const std::byte>;
 
 /// The whole allocation that a kernel's pointer points into; empty if there is none. The kernel may
-/// reach nothing else through that pointer. It is asked once a launch for each pointer.
+/// reach nothing else through that pointer. It is asked once a launch for each pointer. With
+/// no function, a user's kernel runs unguarded.
 using FindRegion = std::function<Region(const void* pointer)>;
 
 class Module {
@@ -26,6 +30,10 @@ class Module {
   Module(std::string_view library, const std::string& entry);
 
   int wave() const { return exports_->wave; }
+
+  /// Of a user's kernel, as `target` would have them.
+  KernelLimits limits(const Target& target) const;
+  std::span<std::byte> variable(std::string_view name) const;
 
   /// Runs every block, in the caller's thread; the launches of a process take turns. Throws
   /// ErrorKind::fault, having stopped there, at an access outside its region or misaligned, and at
@@ -40,8 +48,27 @@ class Module {
 
   std::unique_ptr<void, Unload> handle_;
   const kiln_emulator::Exports* exports_ = nullptr;
+  std::size_t thread_local_bytes_ = 0;  ///< A user's kernel has its shared memory there.
+  int max_threads_ = 1024;
   /// Varies the order of threads. Guarded by the lock under which launches take turns.
   mutable std::uint64_t launches_ = 0;
+};
+
+/// A Module as a device holds it.
+struct EmulatedKernel final : Kernel {
+  EmulatedKernel(const Binary& binary, const std::string& entry, Target emulated)
+      : module(binary.code, entry), target(std::move(emulated)) {}
+
+  KernelLimits limits(std::uint32_t /*dynamic_shared_bytes*/) const override {
+    return module.limits(target);
+  }
+
+  std::span<std::byte> variable(const std::string& symbol) const override {
+    return module.variable(symbol);
+  }
+
+  Module module;
+  Target target;
 };
 
 }  // namespace kiln::runtime::emu

@@ -40,7 +40,11 @@ enum class Rounding : std::uint32_t { by_default = 0 };
 enum class PoolInfo : std::uint32_t { segment = 0, flags = 1, size = 2, can_allocate = 5 };
 enum class Segment : std::uint32_t { global = 0 };
 enum class PoolFlag : std::uint32_t { kernarg = 1, fine_grained = 2, coarse_grained = 4 };
-enum class SymbolInfo : std::uint32_t { kernel_object = 22 };
+enum class SymbolInfo : std::uint32_t {
+  variable_size = 9,
+  variable_address = 21,
+  kernel_object = 22
+};
 enum class Condition : std::uint32_t { less = 2 };
 enum class WaitState : std::uint32_t { blocked = 0, active = 1 };
 enum class QueueType : std::uint32_t { multiple = 0 };

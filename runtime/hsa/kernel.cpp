@@ -1,6 +1,7 @@
 #include "runtime/hsa/kernel.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <limits>
 #include <utility>
@@ -34,7 +35,10 @@ std::uint16_t dimensions_of(const LaunchShape& shape) {
 
 LoadedKernel::LoadedKernel(Gpu& gpu, const Target& target, std::string code,
                            const std::string& entry)
-    : code_(std::move(code)), max_shared_bytes_(target.shared_bytes), handles_(gpu) {
+    : code_(std::move(code)),
+      max_shared_bytes_(target.shared_bytes),
+      compute_units_(target.processors),
+      handles_(gpu) {
   const CodeObject object = read_code_object(code_);
   if (object.processor != target.name) {
     fail(ErrorKind::device, "kernel '{}' was compiled for {}, but {} is a {}", entry,
@@ -114,6 +118,35 @@ LoadedKernel::Handles::~Handles() {
   if (reader.handle != 0) {
     api().hsa_code_object_reader_destroy(reader);
   }
+}
+
+KernelLimits LoadedKernel::limits(std::uint32_t dynamic_shared_bytes) const {
+  // HSA does not work out occupancy. Registers are left out: a block too many only waits its turn.
+  constexpr std::uint32_t kThreadsPerUnit = 2048;
+  const std::uint32_t shared = std::max(metadata_.shared_bytes + dynamic_shared_bytes, 1U);
+  const std::uint32_t fitting = std::max(max_shared_bytes_ / shared, 1U);
+  const std::uint32_t threads =
+      std::min(std::max(std::bit_floor(kThreadsPerUnit / fitting), 256U), metadata_.max_threads);
+  return {.max_threads = metadata_.max_threads,
+          .max_dynamic_shared_bytes =
+              max_shared_bytes_ - std::min(max_shared_bytes_, metadata_.shared_bytes),
+          .best_threads = threads,
+          .resident_blocks = compute_units_ * std::min(kThreadsPerUnit / threads, fitting)};
+}
+
+std::span<std::byte> LoadedKernel::variable(const std::string& symbol) const {
+  const Api& hsa = api();
+  const Agent agent = handles_.gpu.agent();
+  Symbol found;
+  check(hsa.hsa_executable_get_symbol_by_name(handles_.executable, symbol.c_str(), &agent, &found),
+        "find a variable");
+  std::uint64_t address = 0;
+  std::uint32_t bytes = 0;
+  check(hsa.hsa_executable_symbol_get_info(found, SymbolInfo::variable_address, &address),
+        "find a variable's address");
+  check(hsa.hsa_executable_symbol_get_info(found, SymbolInfo::variable_size, &bytes),
+        "find a variable's size");
+  return {std::bit_cast<std::byte*>(address), bytes};
 }
 
 void LoadedKernel::check_launch(const Gpu& gpu, const LaunchShape& shape,

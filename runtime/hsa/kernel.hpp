@@ -25,6 +25,9 @@ class LoadedKernel final : public Kernel {
 
   std::size_t kernarg_bytes() const { return metadata_.kernarg_bytes; }
 
+  KernelLimits limits(std::uint32_t dynamic_shared_bytes) const override;
+  std::span<std::byte> variable(const std::string& symbol) const override;
+
   /// Throws unless `gpu` can run this launch.
   void check_launch(const Gpu& gpu, const LaunchShape& shape, std::size_t argument_bytes) const;
 
@@ -60,6 +63,7 @@ class LoadedKernel final : public Kernel {
   std::string code_;  ///< The runtime reads it in place for as long as it is loaded.
   KernelMetadata metadata_;
   std::uint32_t max_shared_bytes_;
+  std::uint32_t compute_units_;
   std::size_t explicit_bytes_ = 0;
   std::vector<HiddenArgument> hidden_;  ///< Those that are not always zero.
   Handles handles_;

@@ -129,6 +129,8 @@ TEST_CASE("constants have the vendor's values") {
   CHECK(same_value(PoolFlag::kernarg, HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT));
   CHECK(same_value(PoolFlag::fine_grained, HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED));
   CHECK(same_value(PoolFlag::coarse_grained, HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED));
+  CHECK(same_value(SymbolInfo::variable_size, HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_SIZE));
+  CHECK(same_value(SymbolInfo::variable_address, HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS));
   CHECK(same_value(SymbolInfo::kernel_object, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT));
   CHECK(same_value(Condition::less, HSA_SIGNAL_CONDITION_LT));
   CHECK(same_value(WaitState::blocked, HSA_WAIT_STATE_BLOCKED));

@@ -73,6 +73,7 @@ TEST_CASE("the driver is declared as in cuda.h") {
             CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   KILN_SAME(DeviceAttribute::max_shared_bytes_opt_in,
             CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  KILN_SAME(FunctionAttribute::max_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
   KILN_SAME(FunctionAttribute::static_shared_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
   KILN_SAME(FunctionAttribute::max_dynamic_shared_bytes,
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);

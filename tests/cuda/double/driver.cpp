@@ -238,8 +238,25 @@ Result cuTensorMapEncodeTiled(TensorMapHandle, MapElement, unsigned, void*, cons
   return Result::invalid_handle;
 }
 
-Result cuFuncGetAttribute(int* value, FunctionAttribute, FunctionHandle) {
-  return answer(value, 0);
+Result cuFuncGetAttribute(int* value, FunctionAttribute name, FunctionHandle) {
+  return answer(value, name == FunctionAttribute::max_threads ? 1024 : 0);
+}
+
+// Each of 100 multiprocessors holds 2048 threads and 200 KiB of shared memory.
+Result cuOccupancyMaxPotentialBlockSize(int* blocks, int* threads, FunctionHandle function,
+                                        SharedBytesFunction by_size, std::size_t shared_bytes,
+                                        int limit) {
+  demand(by_size == nullptr && limit > 0 && limit <= 1024, "a block's limit is given");
+  demand(std::cmp_less_equal(shared_bytes, function->max_dynamic_shared_bytes),
+         "large shared memory is allowed before it is asked about");
+  *threads = limit;
+  const std::size_t fitting = std::size_t{200} * 1024 / std::max<std::size_t>(shared_bytes, 1);
+  return answer(blocks, 100 * static_cast<int>(std::min<std::size_t>(2048 / limit, fitting)));
+}
+
+// The double's modules have no variables.
+Result cuModuleGetGlobal_v2(Address*, std::size_t*, ModuleHandle, const char*) {
+  return Result{500};  // CUDA_ERROR_NOT_FOUND
 }
 
 Result cuFuncSetAttribute(FunctionHandle function, FunctionAttribute, int value) {
