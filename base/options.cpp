@@ -33,6 +33,7 @@ void for_each_option(const Visit& visit) {
   visit("remote_cache_key", &Options::remote_cache_key);
   visit("server", &Options::server);
   visit("server_token", &Options::server_token);
+  visit("record", &Options::record);
   visit("log", &Options::log);
   visit("no_compile", &Options::no_compile);
   visit("max_kernels", &Options::max_kernels);
@@ -205,6 +206,7 @@ Options options() {
                  .remote_cache_key = "",
                  .server = "",
                  .server_token = "",
+                 .record = "",
                  .log = LogLevel::warning,
                  .no_compile = false,
                  .max_kernels = 1024,

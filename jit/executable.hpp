@@ -16,6 +16,11 @@ namespace kiln::detail {
 
 using Kernels = std::vector<std::shared_ptr<runtime::Kernel>>;
 
+struct LoadedPlan {
+  plan::Plan plan;
+  Kernels kernels;
+};
+
 /// A call's arguments as one plan sees them. `Executable::bind` fills it in.
 class Binding {
   friend class Executable;

@@ -3,9 +3,12 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "jit/bundle/bundled_program.hpp"
+#include "jit/bundle/usage.hpp"
 #include "jit/kernel_cache.hpp"
 #include "jit/statistics.hpp"
 #include "jit/tuning/tuner.hpp"
+#include "jit/variants/sizes.hpp"
 #include "kiln/options.hpp"
 
 namespace kiln::detail {
@@ -24,6 +27,20 @@ bool is_aligned(const Tensor& tensor) {
 
 bool same_placement(const plan::Result& planned, const codegen::Call::Result& wanted) {
   return planned.aligned == wanted.aligned && planned.in_place == wanted.in_place;
+}
+
+LoadedPlan obtain_plan(const Program& program, const VariantRequest& request) {
+  if (program.bundled) {
+    return program.bundled->require(request.call, request.device);
+  }
+  bundle::record_call(request.graph, request.call, request.device.target(), request.options);
+  if (std::optional<LoadedPlan> installed =
+          find_installed(request.graph, request.call, request.options, request.device)) {
+    return *std::move(installed);
+  }
+  codegen::Program lowered = request.lower_tuned();
+  return {std::move(lowered.plan),
+          load_kernels(request.device, lowered.kernels, request.options.fast_math)};
 }
 
 }  // namespace
@@ -116,12 +133,19 @@ std::vector<TensorType> FunctionState::result_types(std::span<const Argument> ar
 std::string FunctionState::explain(std::span<const Argument> arguments) {
   const Outlook outlook = look_ahead(nullptr, arguments);
   VariantRequest request = request_for(outlook, arguments, declared_placements(outlook, arguments));
+  if (outlook.program->bundled) {
+    return explain_plan(obtain_plan(*outlook.program, request).plan);
+  }
   request.options.explain = true;
   return request.lower_tuned().explanation;
 }
 
 Tuning FunctionState::tune(std::span<const Argument> arguments, const TuneOptions& options) {
   const Outlook outlook = look_ahead(nullptr, arguments);
+  if (outlook.program->bundled) {
+    fail(ErrorKind::argument, "{} is from a bundle; tune its program, and compile that again",
+         outlook.program->graph.name);
+  }
   Tuner tuner(request_for(outlook, arguments, declared_placements(outlook, arguments)), options);
   Tuning tuning = tuner.run(outlook.program->complete(arguments), outlook.types);
   if (!tuning.problems.empty()) {
@@ -193,8 +217,32 @@ VariantRequest FunctionState::request_for(const Outlook& outlook,
   return {.graph = outlook.program->graph,
           .call = std::move(call),
           .device = runtime::Access::of(outlook.device),
-          .options = {
-              .fast_math = options_.fast_math, .fuse = options_.fuse, .checks = options_.checks}};
+          .options = lower_options()};
+}
+
+codegen::LowerOptions FunctionState::lower_options() const {
+  return {.fast_math = options_.fast_math, .fuse = options_.fuse, .checks = options_.checks};
+}
+
+FunctionState::Blueprint FunctionState::blueprint(std::span<const Argument> example,
+                                                  const std::optional<Device>& device) {
+  const std::optional<Stream> stream =
+      device ? std::optional(device->default_stream()) : std::nullopt;
+  const Outlook outlook = look_ahead(stream ? &*stream : nullptr, example);
+  return {outlook.program, request_for(outlook, example, declared_placements(outlook, example))};
+}
+
+FunctionState::Blueprint FunctionState::dense_blueprint(const std::optional<Device>& device) const {
+  const std::shared_ptr<const Program> program = source_->declared();
+  if (program == nullptr) {
+    fail(ErrorKind::argument, "to precompile a lambda, give an example of its arguments");
+  }
+  const Device chosen = device ? *device : choose_device(nullptr, *program, {});
+  return {program,
+          {.graph = program->graph,
+           .call = dense_call(program->graph, options_.in_place),
+           .device = runtime::Access::of(chosen),
+           .options = lower_options()}};
 }
 
 std::shared_ptr<const Variant> FunctionState::variant_for(const Outlook& outlook,
@@ -210,10 +258,15 @@ std::shared_ptr<const Variant> FunctionState::variant_for(const Outlook& outlook
   if (variant != nullptr) {
     return variant;
   }
-  codegen::Program lowered = request_for(outlook, arguments, placements).lower_tuned();
-  variant = std::make_shared<Variant>(outlook.program, std::move(lowered.plan),
-                                      load_kernels(device, lowered.kernels, options_.fast_math),
-                                      device, source_->specialises_on_numbers());
+  return keep(outlook.program,
+              obtain_plan(*outlook.program, request_for(outlook, arguments, placements)), device);
+}
+
+std::shared_ptr<const Variant> FunctionState::keep(std::shared_ptr<const Program> program,
+                                                   LoadedPlan loaded, runtime::Device& device) {
+  auto variant = std::make_shared<Variant>(std::move(program), std::move(loaded.plan),
+                                           std::move(loaded.kernels), device,
+                                           source_->specialises_on_numbers());
   variants_.add(variant);
   count_variant();
   return variant;

@@ -51,6 +51,19 @@ class FunctionState {
   /// Then forgets its variants, so that they are made again with the winners.
   Tuning tune(std::span<const Argument> arguments, const TuneOptions& options);
 
+  /// What `precompile` makes variants of. The request refers to the program's graph.
+  struct Blueprint {
+    std::shared_ptr<const Program> program;
+    VariantRequest request;
+  };
+
+  Blueprint blueprint(std::span<const Argument> example, const std::optional<Device>& device);
+  Blueprint dense_blueprint(const std::optional<Device>& device) const;
+
+  /// Adds a variant that was made from one of this function's blueprints.
+  std::shared_ptr<const Variant> keep(std::shared_ptr<const Program> program, LoadedPlan loaded,
+                                      runtime::Device& device);
+
  private:
   /// All that is known of a call before its results exist.
   struct Outlook {
@@ -68,6 +81,7 @@ class FunctionState {
   Placements declared_placements(const Outlook& outlook, std::span<const Argument> arguments) const;
   VariantRequest request_for(const Outlook& outlook, std::span<const Argument> arguments,
                              const Placements& placements) const;
+  codegen::LowerOptions lower_options() const;
   std::shared_ptr<const Variant> variant_for(const Outlook& outlook,
                                              std::span<const Argument> arguments,
                                              const Placements& placements);

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "ir/verify.hpp"
+#include "jit/bundle/bundled_program.hpp"
 #include "ops/program_text.hpp"
 
 namespace kiln::detail {
@@ -160,6 +161,9 @@ std::optional<Device> device_of(const Program& program, std::span<const Argument
 void check_requirements(const Program& program, const Dimensions& dimensions) {
   if (dimensions.empty()) {
     return;
+  }
+  if (program.bundled) {
+    return program.bundled->check(dimensions);
   }
   for (const ir::Requirement& requirement : ir::requirements(program.graph)) {
     if (value_at(requirement.non_negative, dimensions) < 0) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,6 +13,8 @@
 #include "jit/arguments.hpp"
 
 namespace kiln::detail {
+
+class BundledProgram;
 
 /// The sizes of named dimensions.
 using Dimensions = std::map<std::string, std::int64_t>;
@@ -29,6 +32,8 @@ struct Program {
   ir::Graph graph;
   std::vector<Argument> captured;
   std::optional<ProgramText> origin;
+  /// If set, its variants come from there, and `graph` has only its inputs' and outputs' types.
+  std::shared_ptr<const BundledProgram> bundled;
 
   Arguments complete(std::span<const Argument> given) const { return {given, captured}; }
 

@@ -25,6 +25,7 @@ class DeclaredSource final : public ProgramSource {
     return program_;
   }
 
+  std::shared_ptr<const Program> declared() const override { return program_; }
   bool specialises_on_numbers() const override { return false; }
 
  private:

@@ -17,6 +17,9 @@ class ProgramSource {
   /// The program for a call. Throws unless the arguments fit it.
   virtual std::shared_ptr<const Program> program_for(std::span<const Argument> arguments) = 0;
 
+  /// The program, if one serves every call.
+  virtual std::shared_ptr<const Program> declared() const { return nullptr; }
+
   /// Whether a number's own dtype chooses the program, rather than being converted for it.
   virtual bool specialises_on_numbers() const = 0;
 };

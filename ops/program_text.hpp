@@ -22,4 +22,8 @@ ir::Graph parse_program(std::string_view text, std::string_view file,
                         std::string_view function = {},
                         const std::map<std::string, std::int64_t>& sizes = {});
 
+/// The `def`s whose parameters each have a type or a default, by name. With none, an empty name,
+/// for which `parse_program` says what is wrong.
+std::vector<std::string> runnable_functions(std::string_view text, std::string_view file);
+
 }  // namespace kiln::ops

@@ -40,6 +40,7 @@ class KILN_API Bundle {
   void install() const;
 
  private:
+  friend class detail::BundleState;
   explicit Bundle(std::shared_ptr<detail::BundleState> state) : state_(std::move(state)) {}
 
   std::shared_ptr<detail::BundleState> state_;
@@ -71,9 +72,5 @@ struct BundleOptions {
 /// The bytes of a `.kpack`. It needs the targets' compilers, but no device. The same inputs and
 /// compilers give the same bytes.
 KILN_API std::string compile_bundle(ListView<BundleInput> inputs, const BundleOptions& options);
-
-/// From now on, appends to `file` a line for each kind of call that the process meets, for
-/// `compile_bundle`. An empty path stops that. `KILN_RECORD` gives the default.
-KILN_API void record_usage(const std::filesystem::path& file);
 
 }  // namespace kiln

@@ -32,6 +32,8 @@ struct Options {
   /// A `kiln serve` that compiles what this machine has no compiler for: `http://HOST:PORT`.
   std::optional<std::string> server;
   std::optional<std::string> server_token;
+  /// A `.kuse` file that gets a line for each kind of call that is met, for `kiln compile`.
+  std::optional<std::filesystem::path> record;
   /// The lowest level that goes to standard error. The default is `warning`.
   std::optional<LogLevel> log;
   /// Makes any compilation in this process an error that says what was missed.

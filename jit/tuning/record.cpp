@@ -19,8 +19,26 @@ namespace {
 constexpr int kRecordVersion = 1;
 constexpr std::size_t kMaxRecordBytes = std::size_t{16} << 20;
 
+std::string print_record(const TuningRecord& record) {
+  nlohmann::json json = {{"version", kRecordVersion},
+                         {"card", record.subject.card},
+                         {"compiler", record.subject.compiler},
+                         {"default_source", record.subject.default_source},
+                         {"function", record.function},
+                         {"choices", nlohmann::json::array()},
+                         {"winner_source", record.winner_source},
+                         {"target", record.target},
+                         {"processors", record.processors}};
+  for (const TuningRecord::Choice& choice : record.choices) {
+    json["choices"].push_back({{"problem", choice.problem}, {"winner", choice.winner}});
+  }
+  return json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace
+
 // Keys that it does not know are passed over, so a later release may add some to this version.
-TuningRecord parse_record(const std::string& text) {
+TuningRecord parse_tuning_record(const std::string& text) {
   const auto json = nlohmann::json::parse(text);
   const int version = json.at("version");
   if (version != kRecordVersion) {
@@ -31,28 +49,14 @@ TuningRecord parse_record(const std::string& text) {
                                      .compiler = json.at("compiler"),
                                      .default_source = json.at("default_source")},
                          .function = json.at("function"),
-                         .winner_source = json.at("winner_source")};
+                         .winner_source = json.at("winner_source"),
+                         .target = json.value("target", ""),
+                         .processors = json.value("processors", 0)};
   for (const nlohmann::json& choice : json.at("choices")) {
     record.choices.push_back({.problem = choice.at("problem"), .winner = choice.at("winner")});
   }
   return record;
 }
-
-std::string print_record(const TuningRecord& record) {
-  nlohmann::json json = {{"version", kRecordVersion},
-                         {"card", record.subject.card},
-                         {"compiler", record.subject.compiler},
-                         {"default_source", record.subject.default_source},
-                         {"function", record.function},
-                         {"choices", nlohmann::json::array()},
-                         {"winner_source", record.winner_source}};
-  for (const TuningRecord::Choice& choice : record.choices) {
-    json["choices"].push_back({{"problem", choice.problem}, {"winner", choice.winner}});
-  }
-  return json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
-}
-
-}  // namespace
 
 TuningStore TuningStore::from_environment() {
   return TuningStore(*options().tuning_dir);
@@ -87,7 +91,7 @@ std::optional<TuningRecord> TuningStore::read(const TuningSubject& subject) cons
     return std::nullopt;
   }
   try {
-    return parse_record(read_file(path, kMaxRecordBytes));
+    return parse_tuning_record(read_file(path, kMaxRecordBytes));
   } catch (const std::exception& error) {
     logging::warn_once(path, "ignoring the tuning result {}: {}", path, error.what());
     return std::nullopt;

@@ -24,7 +24,13 @@ struct TuningRecord {
   std::string function;  ///< For people.
   std::vector<Choice> choices;
   std::string winner_source;  ///< A hash of what the winners generated when they were checked.
+  /// What a bundle must plan for if this is to apply. Older files lack both.
+  std::string target;
+  int processors = 0;
 };
+
+/// Throws a std::exception unless `text` is the contents of such a file.
+TuningRecord parse_tuning_record(const std::string& text);
 
 class TuningStore {
  public:

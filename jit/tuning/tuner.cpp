@@ -179,7 +179,9 @@ double Tuner::seconds_of(const Contender& contender) {
 std::string Tuner::store_winners(const TuningStore& store, const codegen::Program& untuned) const {
   TuningRecord record = {.subject = request_.subject(untuned),
                          .function = request_.graph.name,
-                         .winner_source = request_.fingerprint(request_.lower(winners_))};
+                         .winner_source = request_.fingerprint(request_.lower(winners_)),
+                         .target = request_.device.target().name,
+                         .processors = request_.device.target().processors};
   for (std::size_t i = 0; i < winners_.size(); ++i) {
     record.choices.push_back({.problem = untuned.choices[i].problem, .winner = winners_[i]});
   }

@@ -40,40 +40,31 @@ codegen::Program VariantRequest::lower(Chosen chosen) const {
 }
 
 codegen::Program VariantRequest::lower_tuned() const {
-  codegen::Program untuned = lower();
-  if (untuned.choices.empty()) {
-    return untuned;
+  codegen::Program program = lower();
+  if (program.choices.empty()) {
+    return program;
   }
   const TuningStore store = TuningStore::from_environment();
   if (!store.exists()) {
-    return untuned;
+    return program;
   }
-  const TuningSubject wanted = subject(untuned);
+  const TuningSubject wanted = subject(program);
   const std::optional<TuningRecord> record = store.read(wanted);
   if (!record) {
-    return untuned;
+    return program;
   }
-  Chosen winners;
-  for (const TuningRecord::Choice& choice : record->choices) {
-    winners.push_back(choice.winner);
-  }
-  codegen::Program tuned = lower(std::move(winners));
-  const bool is_as_checked = fingerprint(tuned) == record->winner_source;
-  codegen::Program& used = is_as_checked ? tuned : untuned;
-  // Both lowerings decided this, so it holds only within the guards of both. Otherwise the schedule
-  // of a call would depend on which calls came before it.
-  const std::vector<plan::Guard>& others = (is_as_checked ? untuned : tuned).plan.guards;
-  used.plan.guards.insert(used.plan.guards.end(), others.begin(), others.end());
-
+  const bool is_as_checked =
+      take_winners(program, *record, device.target(), options.fast_math,
+                   [this](Chosen chosen) { return lower(std::move(chosen)); });
   const std::string note = fmt::format(
       is_as_checked ? fmt::runtime("tuned: as stored in {}")
                     : fmt::runtime("not tuned: the winners in {} make other kernels for this call"),
       store.path_of(wanted));
   logging::info("{} is {}", graph.name, note);
   if (options.explain) {
-    used.explanation += note + '\n';
+    program.explanation += note + '\n';
   }
-  return std::move(used);
+  return program;
 }
 
 TuningSubject VariantRequest::subject(const codegen::Program& untuned) const {
@@ -82,10 +73,27 @@ TuningSubject VariantRequest::subject(const codegen::Program& untuned) const {
           .default_source = fingerprint(untuned)};
 }
 
-std::string VariantRequest::fingerprint(const codegen::Program& program) const {
-  const std::string target = device.target().identity();
+bool take_winners(codegen::Program& program, const TuningRecord& record, const Target& target,
+                  bool fast_math, const std::function<codegen::Program(Chosen)>& lower) {
+  Chosen winners;
+  for (const TuningRecord::Choice& choice : record.choices) {
+    winners.push_back(choice.winner);
+  }
+  codegen::Program other = lower(std::move(winners));
+  const bool is_as_checked = fingerprint_of(other, target, fast_math) == record.winner_source;
+  if (is_as_checked) {
+    std::swap(program, other);
+  }
+  // Both lowerings decided this, so it holds only within the guards of both. Otherwise the schedule
+  // of a call would depend on which calls came before it.
+  std::ranges::copy(other.plan.guards, std::back_inserter(program.plan.guards));
+  return is_as_checked;
+}
+
+std::string fingerprint_of(const codegen::Program& program, const Target& target, bool fast_math) {
+  const std::string identity = target.identity();
   const std::string sizes = sizes_served(program.plan);
-  std::vector<std::string_view> parts = {target, options.fast_math ? "fast" : "exact", sizes};
+  std::vector<std::string_view> parts = {identity, fast_math ? "fast" : "exact", sizes};
   for (const codegen::KernelSource& kernel : program.kernels) {
     parts.emplace_back(kernel.text);
   }

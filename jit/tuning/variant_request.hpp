@@ -1,6 +1,7 @@
 // Lowering with, and without, what the tuner has stored.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,14 @@ namespace kiln::detail {
 
 /// A candidate's name for each of a program's choices.
 using Chosen = std::vector<std::string>;
+
+/// A hash of the kernels, and of the sizes that they serve.
+std::string fingerprint_of(const codegen::Program& program, const Target& target, bool fast_math);
+
+/// Replaces the untuned `program` with the winners', and returns true, if they still generate what
+/// was checked.
+bool take_winners(codegen::Program& program, const TuningRecord& record, const Target& target,
+                  bool fast_math, const std::function<codegen::Program(Chosen)>& lower);
 
 /// All that a variant is made from, but for the choices among its schedules.
 struct VariantRequest {
@@ -27,8 +36,9 @@ struct VariantRequest {
 
   TuningSubject subject(const codegen::Program& untuned) const;
 
-  /// A hash of the kernels, and of the sizes that they serve.
-  std::string fingerprint(const codegen::Program& program) const;
+  std::string fingerprint(const codegen::Program& program) const {
+    return fingerprint_of(program, device.target(), options.fast_math);
+  }
 };
 
 }  // namespace kiln::detail

@@ -1,0 +1,196 @@
+#include "jit/bundle/inputs.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "base/error.hpp"
+#include "ir/text/printer.hpp"
+#include "ir/verify.hpp"
+#include "jit/bundle/targets.hpp"
+#include "jit/bundle/usage.hpp"
+#include "jit/variants/sizes.hpp"
+#include "ops/program_text.hpp"
+
+namespace kiln::bundle {
+namespace {
+
+StoredFunction signature_of(const ir::Graph& graph, const SizeRanges& ranges) {
+  const codegen::Symbols symbols = detail::dimensions_of(graph);
+  const auto tensor_of = [&](const ir::Node& node, const std::string& name) {
+    StoredFunction::Tensor tensor = {name, node.dtype};
+    for (const ir::Index& size : node.shape) {
+      tensor.shape.push_back(symbols.formula(size));
+    }
+    return tensor;
+  };
+  StoredFunction function = {.name = graph.name};
+  for (const plan::Symbol& symbol : symbols.declared()) {
+    function.dimensions.push_back({symbol.name});
+    if (const auto range = ranges.find(symbol.name); range != ranges.end()) {
+      function.dimensions.back() = {symbol.name, range->second.min, range->second.max};
+    }
+  }
+  for (const ir::NodePtr& input : graph.inputs) {
+    function.parameters.push_back(tensor_of(*input, input->as<ir::Input>()->name));
+  }
+  for (const ir::NodePtr& output : graph.outputs) {
+    function.results.push_back(tensor_of(*output, ""));
+  }
+  for (const ir::Requirement& requirement : ir::requirements(graph)) {
+    function.requirements.push_back(
+        {symbols.formula(requirement.non_negative), requirement.message});
+  }
+  return function;
+}
+
+class InputReader {
+ public:
+  explicit InputReader(const BundleOptions& options) : options_(options) {}
+
+  void read(const BundleInput& input) {
+    const std::filesystem::path extension = std::filesystem::path(input.file).extension();
+    if (extension == ".kuse") {
+      read_usage(input);
+    } else if (extension == ".json") {
+      read_tuning(input);
+    } else {
+      read_programs(input);
+    }
+  }
+
+  Inputs finish() && {
+    if (inputs_.programs.empty()) {
+      fail(ErrorKind::argument, "a bundle needs a program, a kernel or a record of usage");
+    }
+    settle_names();
+    check_dimensions();
+    settle_targets();
+    return std::move(inputs_);
+  }
+
+ private:
+  /// A program that comes up again is the same one.
+  ProgramInput& add(const std::string& digest, bool fast_math, bool fuse, const auto& make_graph) {
+    const auto [entry, is_new] =
+        numbers_.try_emplace({digest, fast_math, fuse}, inputs_.programs.size());
+    if (is_new) {
+      ir::Graph graph = make_graph();
+      StoredFunction function = signature_of(graph, options_.dimensions);
+      function.graph_digest = digest;
+      function.fast_math = fast_math;
+      function.fuse = fuse;
+      inputs_.programs.push_back({std::move(function), std::move(graph)});
+    }
+    return inputs_.programs[entry->second];
+  }
+
+  void read_programs(const BundleInput& input) {
+    const std::vector<std::string> names = input.function.empty()
+                                               ? ops::runnable_functions(input.text, input.file)
+                                               : std::vector{input.function};
+    for (const std::string& name : names) {
+      const ir::Graph graph = ops::parse_program(input.text, input.file, name);
+      const std::string digest = digest_of(ir::print_program(graph));
+      const auto& [first_digest, first_file] =
+          stated_.try_emplace(graph.name, digest, input.file).first->second;
+      if (first_digest != digest) {
+        fail(ErrorKind::argument, "{} and {} both define {}; choose with FILE:FUNCTION", first_file,
+             input.file, graph.name);
+      }
+      ProgramInput& program = add(digest, options_.fast_math, true, [&] { return graph; });
+      program.is_stated = true;
+      program.function.text_digest = digest_of(input.text);
+    }
+  }
+
+  void read_usage(const BundleInput& input) {
+    for (const Usage& usage : parse_usage(input.text, input.file)) {
+      ProgramInput& program = add(digest_of(usage.program), usage.fast_math, usage.fuse,
+                                  [&] { return ops::parse_program(usage.program, input.file); });
+      program.recorded.push_back(call_of(usage, program.graph, input.file));
+      recorded_targets_.insert(usage.target);
+    }
+  }
+
+  void read_tuning(const BundleInput& input) {
+    try {
+      detail::TuningRecord record = detail::parse_tuning_record(input.text);
+      const std::string key = record.subject.default_source;
+      inputs_.tunings.try_emplace(key, std::move(record));
+    } catch (const std::exception& error) {
+      fail(ErrorKind::io, "{}: not a tuning result: {}", input.file, error.what());
+    }
+  }
+
+  // Lambdas all have one name, so those that were only recorded give way.
+  void settle_names() {
+    std::map<std::string, int> counts;
+    for (const ProgramInput& program : inputs_.programs) {
+      ++counts[program.function.name];
+    }
+    for (ProgramInput& program : inputs_.programs) {
+      StoredFunction& function = program.function;
+      if (!program.is_stated && counts[function.name] > 1) {
+        function.name +=
+            fmt::format("_{:.12}{}{}", function.graph_digest, function.fast_math ? "_fast" : "",
+                        function.fuse ? "" : "_unfused");
+      }
+    }
+    std::ranges::sort(inputs_.programs, {},
+                      [](const ProgramInput& program) { return program.function.name; });
+  }
+
+  void check_dimensions() const {
+    detail::check_ranges(options_.dimensions);
+    SizeRanges unused = options_.dimensions;
+    for (const ProgramInput& program : inputs_.programs) {
+      for (const StoredFunction::Dimension& dimension : program.function.dimensions) {
+        unused.erase(dimension.name);
+      }
+    }
+    if (!unused.empty()) {
+      fail(ErrorKind::argument, "no program has a dimension '{}'", unused.begin()->first);
+    }
+  }
+
+  void settle_targets() {
+    std::map<std::string, Target> targets;
+    const std::vector<std::string> recorded(recorded_targets_.begin(), recorded_targets_.end());
+    for (const std::string& name : options_.targets.empty() ? recorded : options_.targets) {
+      const Target target = parse_bundle_target(name);
+      targets.emplace(stored_name(target), target);
+    }
+    if (targets.empty()) {
+      fail(ErrorKind::argument, "a bundle needs a target, such as sm_90a, gfx942 or cpu");
+    }
+    for (auto& [name, target] : targets) {
+      // Schedules were timed on one card, so plan for its size rather than a typical one's.
+      for (const auto& [key, tuning] : inputs_.tunings) {
+        if (tuning.target == target.name && tuning.processors > 0 && !target.emulated) {
+          target.processors = tuning.processors;
+          break;
+        }
+      }
+      inputs_.targets.push_back(target);
+    }
+  }
+
+  const BundleOptions& options_;
+  Inputs inputs_;
+  std::map<std::tuple<std::string, bool, bool>, std::size_t> numbers_;
+  std::map<std::string, std::pair<std::string, std::string>> stated_;  ///< Its digest and file.
+  std::set<std::string> recorded_targets_;
+};
+
+}  // namespace
+
+Inputs read_inputs(std::span<const BundleInput> inputs, const BundleOptions& options) {
+  InputReader reader(options);
+  for (const BundleInput& input : inputs) {
+    reader.read(input);
+  }
+  return std::move(reader).finish();
+}
+
+}  // namespace kiln::bundle

@@ -1,0 +1,33 @@
+// What is to go in a bundle, sorted by kind.
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "codegen/lower.hpp"
+#include "jit/bundle/contents.hpp"
+#include "jit/tuning/record.hpp"
+#include "kiln/bundle.hpp"
+
+namespace kiln::bundle {
+
+struct ProgramInput {
+  StoredFunction function;  ///< All but its targets.
+  ir::Graph graph;
+  bool is_stated = false;  ///< It was given as a program, and not only in a record of usage.
+  std::vector<codegen::Call> recorded;
+};
+
+struct Inputs {
+  std::vector<ProgramInput> programs;  ///< By name.
+  std::vector<Target> targets;         ///< Likewise.
+  /// By the hash of what is generated without them.
+  std::map<std::string, detail::TuningRecord> tunings;
+};
+
+/// Throws for anything that is wrong with them, before any compiler has run.
+Inputs read_inputs(std::span<const BundleInput> inputs, const BundleOptions& options);
+
+}  // namespace kiln::bundle
