@@ -13,6 +13,10 @@ Function function_of(Program program, const JitOptions& options) {
          "f32[N, 768]",
          program.graph.name);
   }
+  if (program.bundled && options.checks.any()) {
+    fail(ErrorKind::argument, "{} is from a bundle, which has no checked variants",
+         program.graph.name);
+  }
   return JitAccess::wrap(
       std::make_shared<FunctionState>(declared_source(std::move(program)), options));
 }

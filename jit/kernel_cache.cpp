@@ -17,6 +17,7 @@
 #include "cache/memory_cache.hpp"
 #include "jit/compile_listeners.hpp"
 #include "kiln/options.hpp"
+#include "runtime/kernel_resources.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -179,8 +180,10 @@ std::vector<KernelPointer> load_kernels(runtime::Device& device,
       device.target(), sources, fast_math,
       [&](const Request& request) { return loaded->contains(key_on_device(request)); },
       [&](Request& request) {
-        return loaded->get(key_on_device(request),
-                           [&] { return device.load(*request.fetch(), request.entry()); });
+        return loaded->get(key_on_device(request), [&] {
+          const BinaryPointer binary = request.fetch();
+          return with_resources(device.load(*binary, request.entry()), *binary, request.entry());
+        });
       });
 }
 

@@ -32,6 +32,14 @@ struct KernelLimits {
   std::uint32_t resident_blocks = 1;  ///< Of `best_threads`, on the whole device at once.
 };
 
+/// What a kernel's binary says of it, for people. With no registers, only the name is known.
+struct KernelResources {
+  std::string name;
+  int registers = 0;     ///< For each thread; on AMD, the vector ones.
+  int shared_bytes = 0;  ///< Static.
+  int stack_bytes = 0;   ///< For each thread, spills included.
+};
+
 /// A loaded kernel. Work in flight, and a graph that captured it, stay valid if it is released.
 class Kernel : public std::enable_shared_from_this<Kernel> {
  public:
@@ -41,6 +49,8 @@ class Kernel : public std::enable_shared_from_this<Kernel> {
   virtual KernelLimits limits(std::uint32_t dynamic_shared_bytes) const;
   /// The device memory of one of the binary's variables.
   virtual std::span<std::byte> variable(const std::string& symbol) const;
+
+  KernelResources resources;  ///< Set by whoever loads it, before it is shared.
 };
 
 /// Device memory, aligned to 256 bytes. Releasing it is safe while work that uses it is in flight.

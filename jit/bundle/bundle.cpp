@@ -75,7 +75,8 @@ Program BundleState::program_like(const Program& source, bool fast_math) const {
 }
 
 Function BundleState::function(std::string_view name, const JitOptions& options) {
-  if (options.device || !options.in_place.empty() || !options.dynamic.empty()) {
+  if (options.device || options.checks.any() || !options.in_place.empty() ||
+      !options.dynamic.empty()) {
     return function_of(program(name), options);
   }
   const std::scoped_lock lock(mutex_);

@@ -11,6 +11,7 @@
 #include "base/log.hpp"
 #include "ir/text/printer.hpp"
 #include "jit/bundle/targets.hpp"
+#include "jit/bundle/usage.hpp"
 #include "jit/variants/coverage.hpp"
 #include "jit/variants/sizes.hpp"
 
@@ -279,7 +280,7 @@ std::optional<LoadedPlan> find_installed(const ir::Graph& graph, const codegen::
                                          runtime::Device& device) {
   Installed& installed = installed_programs();
   const std::scoped_lock lock(installed.mutex);
-  if (installed.by_digest.empty()) {
+  if (installed.by_digest.empty() || !bundle::can_bundle(graph, options)) {
     return std::nullopt;
   }
   const auto [first, last] = installed.by_digest.equal_range(graph_digest(graph));

@@ -4,6 +4,7 @@
 #include "jit/bundle/encoding.hpp"
 #include "jit/bundle/validation.hpp"
 #include "jit/statistics.hpp"
+#include "runtime/kernel_resources.hpp"
 
 namespace kiln::bundle {
 
@@ -66,7 +67,7 @@ std::shared_ptr<runtime::Kernel> ContentsReader::load(const StoredBinary& stored
   if (kernel == nullptr) {
     const runtime::Binary unpacked = binary(stored);
     try {
-      kernel = device.load(unpacked, stored.entry);
+      kernel = with_resources(device.load(unpacked, stored.entry), unpacked, stored.entry);
     } catch (const Error& error) {
       fail(error.kind(), "{}: {}", file_.name(), error.what());
     }

@@ -15,8 +15,8 @@
 namespace kiln::bundle {
 
 /// By plan::Parameter::Source.
-inline constexpr auto kSourceNames =
-    std::to_array<std::string_view>({"argument", "result", "temporary", "formula", "fault_record"});
+inline constexpr auto kSourceNames = std::to_array<std::string_view>(
+    {"argument", "result", "temporary", "formula", "fault_record", "converted"});
 
 void fields(auto& io, Layout& layout) {
   io("dense", layout.dense);
@@ -58,6 +58,7 @@ void fields(auto& io, plan::Parameter& parameter) {
   io("formula", parameter.formula);
   io("offset", parameter.offset);
   io("bytes", parameter.bytes);
+  io("dtype", parameter.dtype);
 }
 
 void fields(auto& io, plan::TensorMap& map) {
@@ -84,6 +85,12 @@ void fields(auto& io, plan::Work& work) {
   io("multiplies", work.multiplies);
 }
 
+void fields(auto& io, plan::CustomShape& shape) {
+  io("blocks", shape.blocks);
+  io("threads", shape.threads);
+  io("shared_bytes", shape.shared_bytes);
+}
+
 void fields(auto& io, plan::Launch& launch) {
   io("kernel", launch.kernel);
   io("blocks", launch.blocks);
@@ -94,6 +101,7 @@ void fields(auto& io, plan::Launch& launch) {
   io("parameters", launch.parameters);
   io("tensor_maps", launch.tensor_maps);
   io("argument_bytes", launch.argument_bytes);
+  io.added("custom", launch.custom);
   io("work", launch.work);
 }
 

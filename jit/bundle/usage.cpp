@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <map>
 #include <mutex>
@@ -83,10 +84,25 @@ void append_usage(const std::string& path, const Usage& usage) {
 
 }  // namespace
 
+bool can_bundle(const ir::Graph& graph, const codegen::LowerOptions& options) {
+  const auto is_users = [](const ir::NodePtr& node) {
+    return node->is<ir::ScalarCall>() || node->is<ir::CustomCall>();
+  };
+  return !options.checks.any() &&
+         std::ranges::none_of(ir::topological_order(graph.outputs), is_users);
+}
+
 void record_call(const ir::Graph& graph, const codegen::Call& call, const Target& target,
                  const codegen::LowerOptions& options) {
   const std::string path = kiln::options().record.value_or("");
   if (path.empty()) {
+    return;
+  }
+  if (!can_bundle(graph, options)) {
+    logging::warn_once("record custom",
+                       "{} leaves out checked functions, and those that hold a "
+                       "custom kernel or function, such as {}",
+                       path, graph.name);
     return;
   }
   Usage usage = {.target = stored_name(target),

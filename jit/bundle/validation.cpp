@@ -37,7 +37,9 @@ void check_formulas(std::span<const Formula> formulas, std::size_t symbols) {
 }
 
 void check_source(plan::Parameter::Source source, int number, const plan::Plan& plan) {
-  expect(source != plan::Parameter::Source::argument || is_below(number, plan.arguments.size()),
+  const bool is_argument =
+      source == plan::Parameter::Source::argument || source == plan::Parameter::Source::converted;
+  expect(!is_argument || is_below(number, plan.arguments.size()),
          "a kernel takes an argument that does not exist");
   expect(source != plan::Parameter::Source::result || is_below(number, plan.results.size()),
          "a kernel takes a result that does not exist");
@@ -61,6 +63,11 @@ void check_launch(const plan::Launch& launch, const StoredPlan& stored) {
          "a launch has an impossible shape");
   check_formula(launch.blocks, symbols);
   check_formula(launch.threads, symbols);
+  if (launch.custom) {
+    check_formulas(launch.custom->blocks, symbols);
+    check_formulas(launch.custom->threads, symbols);
+    check_formula(launch.custom->shared_bytes, symbols);
+  }
   for (const plan::Parameter& parameter : launch.parameters) {
     expect(parameter.bytes >= 1 && parameter.bytes <= 8, "a parameter has an impossible width");
     check_parameter(parameter, parameter.bytes, launch, plan);

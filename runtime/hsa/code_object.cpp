@@ -76,7 +76,8 @@ KernelMetadata read_kernel(const nlohmann::json& entry) {
                            .scratch_bytes = entry.at(".private_segment_fixed_size"),
                            .max_threads = entry.at(".max_flat_workgroup_size"),
                            .wave = entry.at(".wavefront_size"),
-                           .dynamic_stack = entry.value(".uses_dynamic_stack", false)};
+                           .dynamic_stack = entry.value(".uses_dynamic_stack", false),
+                           .registers = entry.value(".vgpr_count", 0U)};
   for (const nlohmann::json& listed : entry.value(".args", nlohmann::json::array())) {
     KernelMetadata::Argument argument = {.kind = listed.at(".value_kind"),
                                          .offset = listed.at(".offset"),

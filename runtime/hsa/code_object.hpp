@@ -28,6 +28,7 @@ struct KernelMetadata {
   std::uint32_t max_threads = 0;
   std::uint32_t wave = 0;
   bool dynamic_stack = false;
+  std::uint32_t registers = 0;  ///< Vector ones.
 };
 
 struct CodeObject {

@@ -5,7 +5,6 @@
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
 #include "jit/access.hpp"
-#include "jit/from_graph.hpp"
 #include "runtime/access.hpp"
 #include "tools/command/inputs.hpp"
 #include "tools/command/program.hpp"
@@ -117,11 +116,9 @@ std::string duration_text(double seconds) {
 }  // namespace
 
 Report bench(const Options& options) {
-  const detail::Program program = read_program(options.program);
-  const ir::Graph& graph = program.graph;
   const Device device = chosen_device(options);
-  const Function function = detail::function_of(
-      program, {.device = device, .fast_math = options.fast_math, .checks = options.checks});
+  const auto [program, function] = read_callable(options, device);
+  const ir::Graph& graph = program.graph;
   Options drawing = options;
   drawing.random = true;
   Operands operands = {.arguments = gather_arguments(graph, drawing, device)};

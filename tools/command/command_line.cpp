@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
+#include <filesystem>
 #include <sstream>
 
 #include "tools/command/numbers.hpp"
@@ -17,13 +18,14 @@ constexpr const char* kEnvironment = R"(Environment:
   KILN_DEVICE      the default device
   KILN_CACHE_DIR   where compiled kernels are kept
   KILN_TUNING_DIR  where tuning results are kept
+  KILN_RECORD      a .kuse file in which to record calls, for compile
   KILN_LOG         how much to log on standard error, such as debug
   KILN_NO_COMPILE  1 makes any compilation an error
 
 The exit status is 0, 1 for a failure, or 2 for a malformed command line.)";
 
 constexpr const char* kExpectedSubcommand =
-    "expected a subcommand: run, emit, tune, bench or devices";
+    "expected a subcommand: run, emit, compile, inspect, tune, bench or devices";
 
 /// The words that are checked after CLI11 has sorted them.
 struct Words {
@@ -31,6 +33,8 @@ struct Words {
   std::vector<std::string> dimensions;
   std::string seed = "0";
   std::optional<std::string> candidates;
+  std::vector<std::string> ranges;
+  std::vector<std::string> in_place;
 };
 
 /// A flag that takes one word each time, so that it never swallows a NAME=VALUE that follows.
@@ -89,11 +93,19 @@ void add_inputs(CLI::App& app, Options& options, Words& words) {
       ->type_name("NAME");
 }
 
+void add_bundle(CLI::App& app, Options& options) {
+  app.add_option_function<std::string>(
+         "--bundle", [&options](const std::string& file) { options.bundle = file; },
+         "Take the kernels from here. With no source, name X.kpack[:FUNC] as the program")
+      ->type_name("X.kpack");
+}
+
 void add_run(CLI::App& app, Options& options, Words& words) {
   CLI::App& run = add_subcommand(app, "run", "Run a program", options);
   add_program(run, options, words);
   add_checks(run, options);
   add_inputs(run, options, words);
+  add_bundle(run, options);
   add_repeatable(run, "-o,--output", options.outputs,
                  "One X.npy for each result, or one X.safetensors for all")
       ->type_name("FILE");
@@ -128,11 +140,48 @@ Example:
   kiln emit norm.kiln --target sm_90a --stage source --dim N=8192)");
 }
 
+void add_compile(CLI::App& app, Options& options, Words& words) {
+  CLI::App& compile = add_subcommand(app, "compile", "Compile ahead of time, to a bundle", options);
+  compile
+      .add_option(
+          "files", options.compile.files,
+          "Programs, .cu and .hip kernels, .kuse records, and tuning results or their folder")
+      ->type_name("FILE[:FUNC]")
+      ->required();
+  add_repeatable(compile, "--target", options.compile.targets,
+                 "cpu, cpu:x86-64-v3, sm_80, sm_90a, gfx942, ... (default: the records')")
+      ->type_name("NAME")
+      ->delimiter(',');
+  add_repeatable(compile, "--dim", words.ranges, "The sizes that a named dimension may have")
+      ->type_name("NAME=MIN..MAX");
+  add_repeatable(compile, "--in-place", words.in_place,
+                 "Also for calls in which this result overwrites this argument, counting from 0")
+      ->type_name("RESULT=ARGUMENT");
+  compile.add_flag("--fast-math", options.fast_math, "Trade exact rounding for speed");
+  compile.add_option("-o,--output", options.compile.output, "The bundle to write")
+      ->type_name("X.kpack")
+      ->required();
+  compile.footer(
+      R"(It needs no device. Without :FUNC, it takes every function of a file that can run.
+
+Example:
+  kiln compile norm.kiln --target sm_90a --target gfx942 --dim N=1..8192 -o norm.kpack)");
+}
+
+void add_inspect(CLI::App& app, Options& options) {
+  add_subcommand(app, "inspect", "Check a bundle, and list what it holds", options)
+      .add_option_function<std::string>(
+          "bundle", [&options](const std::string& file) { options.bundle = file; }, "The bundle")
+      ->type_name("X.kpack")
+      ->required();
+}
+
 void add_bench(CLI::App& app, Options& options, Words& words) {
   CLI::App& bench = add_subcommand(app, "bench", "Time a program", options);
   add_program(bench, options, words);
   add_checks(bench, options);
   add_inputs(bench, options, words);
+  add_bundle(bench, options);
   bench.footer(
       R"(Arguments that are not given are drawn, with or without --random. Calls are timed by the
 device, and take turns among copies of the data so that it comes from memory and not from a cache.
@@ -196,6 +245,39 @@ void check_outputs(const std::vector<std::string>& outputs) {
   }
 }
 
+// In `--target sm_80 sm_90a`, CLI11 takes the second for a file.
+bool is_further_target(const std::string& word) {
+  std::error_code ignored;
+  const auto starts = [&](const char* prefix) { return word.starts_with(prefix); };
+  return word.find('.') == std::string::npos && !std::filesystem::exists(word, ignored) &&
+         std::ranges::any_of(std::array{"sm_", "gfx", "cpu", "emu:"}, starts);
+}
+
+void read_compile_words(const Words& words, Options::Compile& compile) {
+  std::ranges::copy_if(compile.files, std::back_inserter(compile.targets), is_further_target);
+  std::erase_if(compile.files, is_further_target);
+  const auto is_record = [](const std::string& file) { return file.ends_with(".kuse"); };
+  if (compile.targets.empty() && std::ranges::none_of(compile.files, is_record)) {
+    throw UsageError("--target is required");
+  }
+  for (const auto& [name, range] : split_assignments(words.ranges, "--dim NAME=MIN..MAX")) {
+    const std::size_t dots = range.find("..");
+    const auto min = whole_number<std::int64_t>(range.substr(0, dots), "--dim " + name);
+    const auto max = dots == std::string::npos
+                         ? min
+                         : whole_number<std::int64_t>(range.substr(dots + 2), "--dim " + name);
+    if (min > max) {
+      throw UsageError(fmt::format("--dim {}={}: the range is empty", name, range));
+    }
+    compile.ranges[name] = {min, max};
+  }
+  for (const auto& [result, argument] :
+       split_assignments(words.in_place, "--in-place RESULT=ARGUMENT")) {
+    compile.in_place.emplace_back(whole_number<int>(result, "--in-place's result"),
+                                  whole_number<int>(argument, "--in-place's argument"));
+  }
+}
+
 void read_words(const Words& words, Options& options) {
   options.values = split_assignments(words.values, "NAME=X.npy or NAME=NUMBER");
   for (const auto& [name, size] : split_assignments(words.dimensions, "--dim NAME=SIZE")) {
@@ -223,6 +305,8 @@ Request parse_command_line(int argc, const char* const* argv) {
   app.require_subcommand(0, 1);
   add_run(app, request.options, words);
   add_emit(app, request.options, words);
+  add_compile(app, request.options, words);
+  add_inspect(app, request.options);
   add_tune(app, request.options, words);
   add_bench(app, request.options, words);
   add_subcommand(app, "devices", "List the devices, and why a back end has none", request.options);
@@ -244,6 +328,9 @@ Request parse_command_line(int argc, const char* const* argv) {
   }
   request.subcommand = app.get_subcommands().front()->get_name();
   read_words(words, request.options);
+  if (request.subcommand == "compile") {
+    read_compile_words(words, request.options.compile);
+  }
   return request;
 }
 

@@ -34,7 +34,8 @@ int answer(const Request& request) {
     return 0;
   }
   const std::map<std::string, Report (*)(const Options&)> subcommands = {
-      {"run", run}, {"emit", emit}, {"bench", bench}, {"tune", tune}, {"devices", list_devices}};
+      {"run", run},     {"emit", emit}, {"compile", compile},     {"inspect", inspect},
+      {"bench", bench}, {"tune", tune}, {"devices", list_devices}};
   const Report report = subcommands.at(request.subcommand)(request.options);
   if (request.options.json) {
     // File names need not be UTF-8, but JSON must.

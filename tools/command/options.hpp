@@ -29,6 +29,16 @@ struct Options {
 
   std::optional<int> candidates;
 
+  std::optional<std::string> bundle;
+
+  struct Compile {
+    std::vector<std::string> files;
+    std::vector<std::string> targets;
+    std::map<std::string, std::pair<std::int64_t, std::int64_t>> ranges;
+    std::vector<std::pair<int, int>> in_place;  ///< A result and its argument.
+    std::string output;
+  } compile;
+
   std::string target = "cpu";
   std::string stage = "plan";
 };

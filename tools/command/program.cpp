@@ -8,19 +8,49 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/limits.hpp"
+#include "jit/bundle/bundle_state.hpp"
+#include "jit/from_graph.hpp"
 #include "runtime/io/array.hpp"
 
 namespace kiln::command {
 
-detail::Program read_program(const std::string& word) {
+std::pair<std::string, std::string> split_program_word(const std::string& word) {
   std::error_code ignored;
-  const std::size_t colon = word.rfind(':');
-  const bool names_function = colon != std::string::npos &&
-                              word.find('/', colon) == std::string::npos &&
-                              !std::filesystem::exists(word, ignored);
-  const std::string file = names_function ? word.substr(0, colon) : word;
-  return detail::Program::parse(
-      {read_file(file, kMaxProgramBytes), file, names_function ? word.substr(colon + 1) : ""});
+  // A kernel's name may have namespaces, so the first colon after the extension is the one.
+  const std::size_t last_dot = word.rfind('.');
+  const std::size_t colon =
+      last_dot == std::string::npos ? word.rfind(':') : word.find(':', last_dot);
+  if (colon == std::string::npos || word.find('/', colon) != std::string::npos ||
+      std::filesystem::exists(word, ignored)) {
+    return {word, ""};
+  }
+  return {word.substr(0, colon), word.substr(colon + 1)};
+}
+
+detail::Program read_program(const std::string& word) {
+  const auto [file, function] = split_program_word(word);
+  return detail::Program::parse({read_file(file, kMaxProgramBytes), file, function});
+}
+
+Callable read_callable(const Options& options, const Device& device) {
+  const auto callable = [&](const detail::Program& described, const detail::Program& launched) {
+    return Callable{described, detail::function_of(launched, {.device = device,
+                                                              .fast_math = options.fast_math,
+                                                              .checks = options.checks})};
+  };
+  if (const auto [file, function] = split_program_word(options.program); file.ends_with(".kpack")) {
+    if (options.bundle) {
+      fail(ErrorKind::argument, "{} is a bundle already, so --bundle has no use", file);
+    }
+    const detail::Program program = detail::BundleState::of(Bundle::load(file)).program(function);
+    return callable(program, program);
+  }
+  const detail::Program source = read_program(options.program);
+  if (!options.bundle) {
+    return callable(source, source);
+  }
+  return callable(source, detail::BundleState::of(Bundle::load(*options.bundle))
+                              .program_like(source, options.fast_math));
 }
 
 const std::string& parameter_name(const ir::Node& parameter) {

@@ -8,11 +8,24 @@
 #include "ir/graph.hpp"
 #include "jit/program.hpp"
 #include "kiln/tensor.hpp"
+#include "tools/command/options.hpp"
 
 namespace kiln::command {
 
+/// The file and the function, which may be empty, of FILE[:FUNC].
+std::pair<std::string, std::string> split_program_word(const std::string& word);
+
 /// Reads FILE[:FUNC].
 detail::Program read_program(const std::string& word);
+
+struct Callable {
+  /// With no source, its graph has only the types of the inputs and outputs.
+  detail::Program program;
+  Function function;
+};
+
+/// The program that the command line names, which with a bundle takes its kernels from there.
+Callable read_callable(const Options& options, const Device& device);
 
 const std::string& parameter_name(const ir::Node& parameter);
 

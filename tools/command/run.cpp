@@ -2,9 +2,9 @@
 
 #include <chrono>
 
+#include "base/error.hpp"
 #include "ir/interpreter/compare.hpp"
 #include "jit/access.hpp"
-#include "jit/from_graph.hpp"
 #include "runtime/io/array.hpp"
 #include "tools/command/inputs.hpp"
 #include "tools/command/outputs.hpp"
@@ -102,17 +102,17 @@ void save_results(std::span<const Tensor> results, std::span<const std::string> 
 }  // namespace
 
 Report run(const Options& options) {
-  const detail::Program program = read_program(options.program);
+  const Device device = chosen_device(options);
+  const auto [program, function] = read_callable(options, device);
   const ir::Graph& graph = program.graph;
   check_output_count(options.outputs, graph.outputs.size());
-  const Device device = chosen_device(options);
+  if (options.check && program.bundled) {
+    fail(ErrorKind::argument, "--check needs the source: name the .kiln file, and add --bundle");
+  }
   const std::vector<Argument> arguments = gather_arguments(graph, options, device);
 
   const auto start = std::chrono::steady_clock::now();
-  const std::vector<Tensor> results =
-      detail::function_of(
-          program, {.device = device, .fast_math = options.fast_math, .checks = options.checks})
-          .call(arguments);
+  const std::vector<Tensor> results = function.call(arguments);
   device.synchronize();
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
 

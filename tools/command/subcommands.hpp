@@ -19,6 +19,8 @@ struct Report {
 
 Report run(const Options& options);
 Report emit(const Options& options);
+Report compile(const Options& options);
+Report inspect(const Options& options);
 Report bench(const Options& options);
 Report tune(const Options& options);
 Report list_devices(const Options& options);
