@@ -7,6 +7,7 @@
 #include "base/dtype.hpp"
 #include "base/error.hpp"
 #include "codegen/body/build_body.hpp"
+#include "codegen/channels_last.hpp"
 #include "codegen/checks/overflow.hpp"
 #include "codegen/cpu/schedule.hpp"
 #include "codegen/gpu/schedule.hpp"
@@ -153,12 +154,14 @@ class Lowering {
 
   std::vector<Body> build_bodies(const ir::Fusion& fusion) {
     std::vector<Body> bodies;
+    std::unordered_map<const Node*, Indices> strides = channels_last_strides(fusion);
     for (const ir::Group& group : fusion.groups) {
       for (const ir::Group::Write& write : group.writes) {
         std::vector<int>& tensors = placement_.destinations[write.into];
         if (tensors.empty()) {
           tensors.push_back(
               program_.add_temporary(carrier_of(write.into->dtype), write.into->size()));
+          placement_.strides.insert(strides.extract(write.into));
         }
         placement_.sources.try_emplace(write.into, Placement::Source{.number = tensors.front()});
       }

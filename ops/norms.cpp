@@ -87,4 +87,22 @@ Expr batch_norm(const Operand& x, const OptionalOperand& running_mean,
   return finished((wide - *center) * inverse_deviation(*variance, options.eps));
 }
 
+Expr group_norm(const Operand& x, std::int64_t num_groups, const OptionalOperand& weight,
+                const OptionalOperand& bias, const Operand& eps) {
+  const Call call("group_norm", x, weight, bias);
+  const int channels = resolve_axis(1, x.rank());
+  const ir::Indices& shape = shape_of(x);
+  if (num_groups < 1) {
+    reject(ErrorKind::argument, "num_groups must be positive");
+  }
+  if (ir::floor_mod(shape[channels], num_groups).constant().value_or(0) != 0) {
+    reject(ErrorKind::shape, "{} channels do not make {} groups", shape[channels].to_string(),
+           num_groups);
+  }
+  const ir::Index each =
+      ir::floor_div(shape[channels], num_groups) * ir::product(std::span(shape).subspan(2));
+  const Expr normal = standardised(reshaped(widened(x), {shape[0], num_groups, each}), {2}, eps);
+  return cast(affine(reshaped(normal, shape), channels, weight, bias), float_dtype(x.dtype()));
+}
+
 }  // namespace kiln

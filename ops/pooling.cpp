@@ -91,6 +91,53 @@ Expr counted(const Sweep& sweep, const AvgPoolOptions& options) {
   return cast(count, i32);
 }
 
+// The windows of adaptive pooling, as `[..., windows, taps, windows, taps]`.
+struct AdaptiveWindows {
+  Expr values;
+  Expr count;                  ///< Of each window's own elements. It broadcasts to `values`.
+  std::optional<Expr> is_own;  ///< Likewise. A short window repeats its last element.
+};
+
+AdaptiveWindows adaptive_windows(const Expr& x, Size2d output_size) {
+  if (x.rank() < 2) {
+    reject(ErrorKind::shape, "it needs a height and a width");
+  }
+  AdaptiveWindows result = {x, number(1)};
+  for (const int which : {1, 0}) {
+    const int axis = x.rank() - 2 + which;
+    const Index& size = shape_of(x)[axis];
+    const std::int64_t windows = output_size.sizes.at(which);
+    if (windows < 1) {
+      reject(ErrorKind::argument, "output_size must be positive");
+    }
+    if (size == 0) {
+      reject(ErrorKind::shape, "axis {} is empty", axis);
+    }
+    if (ir::floor_mod(size, windows) == 0) {
+      ir::Indices shape = resized(shape_of(result.values), axis, ir::floor_div(size, windows));
+      result.count = result.count * number(shape[axis]);
+      shape.insert(shape.begin() + axis, windows);
+      result.values = reshaped(result.values, shape);
+      continue;
+    }
+    const Expr window = expand_dims(iota(windows), 1);
+    const Expr first = floor_divide(window * number(size), windows);
+    const Expr end = floor_divide((window + 1) * number(size) + (windows - 1), windows);
+    const Expr taps = first + iota(ir::ceil_div(size, windows) + 1);
+    result.values = take(result.values, minimum(taps, end - 1), axis);
+    const auto placed = [&](const Expr& part) {
+      return which == 0 ? expand_dims(part, {2, 3}) : part;
+    };
+    result.count = result.count * cast(placed(end - first), i32);
+    result.is_own = result.is_own ? *result.is_own & placed(taps < end) : placed(taps < end);
+  }
+  return result;
+}
+
+std::vector<int> adaptive_taps(const Expr& x) {
+  return {x.rank() - 1, x.rank() + 1};
+}
+
 }  // namespace
 
 Expr max_pool2d(const Operand& x, Size2d kernel_size, const MaxPoolOptions& options) {
@@ -116,6 +163,19 @@ Expr avg_pool2d(const Operand& x, Size2d kernel_size, const AvgPoolOptions& opti
                                                 : (is_number(rows) ? rows : expand_dims(rows, 1)) *
                                                       counted(sweeps[1], options);
   return cast(sums / divisor, float_dtype(x.dtype()));
+}
+
+Expr adaptive_max_pool2d(const Operand& x, Size2d output_size) {
+  const Call call("adaptive_max_pool2d", x);
+  return max(adaptive_windows(x, output_size).values, adaptive_taps(x));
+}
+
+Expr adaptive_avg_pool2d(const Operand& x, Size2d output_size) {
+  const Call call("adaptive_avg_pool2d", x);
+  const AdaptiveWindows windows = adaptive_windows(widened(x), output_size);
+  const Expr terms = windows.is_own ? where(*windows.is_own, windows.values, 0) : windows.values;
+  const Expr means = reduced(ir::ReduceOp::sum, terms, adaptive_taps(x)) / windows.count;
+  return reshaped(cast(means, float_dtype(x.dtype())), without(shape_of(means), adaptive_taps(x)));
 }
 
 }  // namespace kiln

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/fault.hpp"
+#include "codegen/body/image.hpp"
 #include "ir/fusion/fusion.hpp"
 
 namespace kiln::codegen {
@@ -102,6 +103,7 @@ struct Body {
   /// `right`, even if their extent is 1, and any before them are the batch.
   std::vector<Product> products;
   bool tf32 = false;
+  std::optional<Image> image;  ///< What the left operand's steps amount to, in a convolution.
 
   int stages() const;
   /// The reduce or scan steps of one stage, from 1.

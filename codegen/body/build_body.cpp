@@ -1,6 +1,7 @@
 #include "codegen/body/build_body.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.hpp"
 #include "ir/custom.hpp"
@@ -43,6 +44,7 @@ class BodyBuilder {
     }
     if (!group_.products.empty()) {
       adopt_axes_of_product();
+      body_.image = BodyBuilder(group_, placement_).image_of(*group_.products[0]->operands[0]);
     }
     body_.simplify_axes();
     return std::move(body_);
@@ -79,6 +81,23 @@ class BodyBuilder {
     body_.substitute(variables, values);
   }
 
+  std::optional<Image> image_of(const Node& matrices) && {
+    const std::optional<ir::WindowedImage> windowed = ir::windowed_image(
+        matrices, [&](const Node& node) { return group_.members.contains(&node); });
+    if (!windowed) {
+      return std::nullopt;
+    }
+    Image image = {windowed->windows};
+    ir::Axes axes;
+    const Indices& at = image.position = add_axes(axes, image.shape());
+    const Index channel = at[Image::group] * image.windows.channels + at[Image::channel];
+    const int read =
+        value(*windowed->image, {at[Image::number], channel, at[Image::y], at[Image::x]}, kNoStep);
+    const Step& step = body_.steps[read];
+    image.offset = step.index;
+    return step.kind == Step::Kind::load ? std::optional(image) : std::nullopt;
+  }
+
   Store make_store(const ir::Group::Write& write) {
     const Node& node = *write.value;
     const Indices& position = write.position;
@@ -103,9 +122,17 @@ class BodyBuilder {
                          std::ranges::none_of(group_.columns, [&](const ir::Axis& axis) {
                            return depends_on(position, axis);
                          });
-    return {.offset = flatten(position, shape),
+    return {.offset = dense_offset(*write.into, position),
             .value = value(node, position, kNoStep),
             .per_row = per_row};
+  }
+
+  Index dense_offset(const Node& node, const Indices& position) const {
+    const auto strides = placement_.strides.find(&node);
+    return strides == placement_.strides.end()
+               ? flatten(position, node.shape)
+               : std::inner_product(position.begin(), position.end(), strides->second.begin(),
+                                    Index());
   }
 
   void note_size(const Index& size) {
@@ -376,7 +403,7 @@ class BodyBuilder {
     if (source.by_value) {
       return add({.kind = Step::Kind::argument, .dtype = node.dtype, .number = source.number});
     }
-    Index offset = source.strides.empty() ? flatten(position, node.shape) : 0;
+    Index offset = source.strides.empty() ? dense_offset(node, position) : 0;
     for (std::size_t axis = 0; axis < source.strides.size(); ++axis) {
       offset = offset + position[axis] * source.strides[axis];
     }

@@ -17,6 +17,8 @@ struct Placement {
   };
 
   std::unordered_map<const ir::Node*, Source> sources;
+  /// The temporaries that are not row-major. A source that is among them has no strides of its own.
+  std::unordered_map<const ir::Node*, ir::Indices> strides;
   /// The dense tensors that a node is written to: more than one if it is returned twice.
   std::unordered_map<const ir::Node*, std::vector<int>> destinations;
 };

@@ -5,6 +5,7 @@
 #include "base/dtype.hpp"
 #include "codegen/cpu/schedule.hpp"
 #include "codegen/gpu/schedule.hpp"
+#include "codegen/matmul/convolution.hpp"
 
 namespace kiln::codegen::matmul {
 namespace {
@@ -15,6 +16,9 @@ constexpr int kMaxSplits = 128;
 constexpr int kFewestStepsInSplit = 4;
 
 double elements_of(const Problem& problem, int operand) {
+  if (operand == 0 && problem.image() != nullptr) {
+    return image_elements(problem);
+  }
   const Sizes sizes = problem.sizes();
   return static_cast<double>(sizes.batches) * static_cast<double>(sizes.depth) *
          static_cast<double>(operand == 0 ? sizes.rows : sizes.columns);
@@ -77,6 +81,9 @@ void launch_in_parts(Problem problem, int splits,
 }
 
 void stage_operand(Problem& problem, int operand, DType dtype, bool along_depth) {
+  if (operand == 0 && problem.image() != nullptr) {
+    return stage_image(problem, dtype);
+  }
   ProgramBuilder& program = problem.program();
   const bool turns = along_depth == problem.is_read_along_lines(operand);
   Body copy = problem.stage(operand, dtype, along_depth);
@@ -101,7 +108,8 @@ double staging_microseconds(const Problem& problem, int operand, DType dtype) {
 
 void face_result(Problem& problem) {
   const Index& offset = problem.body().stores[0].offset;
-  if (problem.products() == 1 && is_contiguous_along(offset, problem.rows())) {
+  if (problem.products() == 1 && problem.image() == nullptr &&
+      is_contiguous_along(offset, problem.rows())) {
     problem.swap_sides();
   }
 }

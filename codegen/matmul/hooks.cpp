@@ -20,8 +20,6 @@ constexpr int kMostLanes = 8;
 constexpr int kMostSumBytes = 128;
 constexpr int kMostPoints = 8;
 constexpr int kMostUnrolledCost = 2048;
-// No tile, with its partner in a cluster, reaches further past the end.
-constexpr int kLargestOverhang = 512;
 
 }  // namespace
 
@@ -53,6 +51,11 @@ Patch::Patch(const Problem& problem, int columns) : columns(columns) {
               ? wanted
               : static_cast<int>(known_power_of_two(extent, wanted));
   point_rows = std::max(wave * lanes / columns, 1);
+  // Channels that come first lie apart, so a wave goes down the pixels instead.
+  if (problem.image() != nullptr && extent != 1 &&
+      !is_contiguous_along(body.stores[0].offset, problem.columns())) {
+    point_rows = kRows;
+  }
   const int sum_bytes = problem.products() * dtype_bytes(problem.sum_dtype());
   points = std::min(kRows / point_rows, kMostPoints);
   while (points > 1 && (points * lanes * sum_bytes > kMostSumBytes ||
@@ -75,18 +78,26 @@ Index hook_parameter(KernelWriter& writer, std::string name, const Index& extent
 }
 
 void emit_epilogue(KernelWriter& writer, const Problem& problem, const ir::Indices& batch,
-                   const Index& row, const Index& column, int lanes, int points, int point_rows) {
+                   const Index& row, const Index& column, int lanes, int points, int point_rows,
+                   const RowFinder* finder) {
   Builder& builder = writer.builder();
   IndexEmitter& indices = writer.indices();
-  const Value inside = builder.both(indices.below(row, problem.rows().extent),
-                                    indices.below(column, problem.columns().extent));
+  const Index& rows = finder != nullptr ? finder->rows : problem.rows().extent;
+  const auto find = [&](std::int64_t further) {
+    return finder != nullptr
+               ? finder->find(row, further)
+               : FoundRow{row + further,
+                          further == 0 ? Value() : indices.below(row + further, rows)};
+  };
+  const Value inside =
+      builder.both(indices.below(row, rows), indices.below(column, problem.columns().extent));
   builder.branch(inside, [&] {
     std::vector<Point> all;
     int next_sum = 0;
     for (int point = 0; point < points; ++point) {
-      const Index own_row = row + std::int64_t{point} * point_rows;
-      all.emplace_back(writer, concatenated(batch, {own_row, column + indices.lane(lanes), 0}),
-                       lanes, point == 0 ? Value() : indices.below(own_row, problem.rows().extent));
+      const FoundRow own = find(std::int64_t{point} * point_rows);
+      all.emplace_back(writer, concatenated(batch, {own.row, column + indices.lane(lanes), 0}),
+                       lanes, own.exists);
       for (const Product& product : problem.body().products) {
         std::vector<Value> sums(lanes);
         for (Value& sum : sums) {
@@ -99,15 +110,17 @@ void emit_epilogue(KernelWriter& writer, const Problem& problem, const ir::Indic
   });
 }
 
-Value patch_epilogue(KernelWriter& writer, const Problem& problem, const Patch& patch) {
+Value patch_epilogue(KernelWriter& writer, const Problem& problem, const Patch& patch,
+                     const RowFinder* finder) {
   return writer.builder().hook("i32 batch, i32 row, i32 vector, const Sum* sums", [&] {
     const ir::Axes batch = problem.batch();
     const Index number = hook_parameter(writer, "batch", size_of(batch));
-    const Index row = hook_parameter(writer, "row", problem.rows().extent + kLargestOverhang);
+    const Index& rows = finder != nullptr ? finder->rows : problem.rows().extent;
+    const Index row = hook_parameter(writer, "row", rows + kLargestOverhang);
     const Index vector =
         hook_parameter(writer, "vector", problem.columns().extent + kLargestOverhang);
     emit_epilogue(writer, problem, unflatten(number, extents_of(batch)), row, vector * patch.lanes,
-                  patch.lanes, patch.points, patch.point_rows);
+                  patch.lanes, patch.points, patch.point_rows, finder);
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -10,6 +11,9 @@
 #include "codegen/schedule/kernel_writer.hpp"
 
 namespace kiln::codegen::matmul {
+
+/// No tile, with its partner in a cluster, reaches further past the end.
+inline constexpr int kLargestOverhang = 512;
 
 /// The text that precedes a kernel: constants, and then the templates that use them.
 class Definitions {
@@ -42,14 +46,27 @@ struct Patch {
   int bytes = 0;
 };
 
+struct FoundRow {
+  ir::Index row;
+  Value exists;
+};
+
+/// For a template that takes the rows in an order of its own, with gaps.
+struct RowFinder {
+  ir::Index rows;  ///< How many it counts.
+  /// The product's row for the one that it counts as `first + further`.
+  std::function<FoundRow(const ir::Index& first, std::int64_t further)> find;
+};
+
 /// The hook that `finish_patch` calls.
-Value patch_epilogue(KernelWriter& writer, const Problem& problem, const Patch& patch);
+Value patch_epilogue(KernelWriter& writer, const Problem& problem, const Patch& patch,
+                     const RowFinder* finder = nullptr);
 
 /// Emits the epilogue for `points` vectors, `point_rows` apart, whose sums are in the array `sums`.
 /// The row and the column may be past the end.
 void emit_epilogue(KernelWriter& writer, const Problem& problem, const ir::Indices& batch,
                    const ir::Index& row, const ir::Index& column, int lanes, int points,
-                   int point_rows);
+                   int point_rows, const RowFinder* finder = nullptr);
 
 /// A parameter of a hook, which is below `extent`.
 ir::Index hook_parameter(KernelWriter& writer, std::string name, const ir::Index& extent);

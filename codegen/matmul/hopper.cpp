@@ -6,6 +6,7 @@
 #include "base/dtype.hpp"
 #include "base/error.hpp"
 #include "codegen/matmul/candidate.hpp"
+#include "codegen/matmul/convolution.hpp"
 #include "codegen/matmul/hooks.hpp"
 
 namespace kiln::embedded {
@@ -76,8 +77,13 @@ class HopperLaunch {
                      kMostStages)) {
     const std::size_t skipped = splits == 1 ? 0 : 1;
     batch_.erase(batch_.begin(), batch_.begin() + static_cast<std::ptrdiff_t>(skipped));
+    if (problem.image() != nullptr) {
+      boxes_.emplace(problem, shape.box_rows());
+    }
     for (int operand = 0; operand < problem.operands(); ++operand) {
-      Matrix& matrix = matrices_.emplace_back(problem.matrix(operand).value());
+      Matrix& matrix = matrices_.emplace_back(
+          operand == 0 && boxes_ ? Matrix{.tensor = problem.image_tensor(), .depth_stride = 1}
+                                 : problem.matrix(operand).value());
       // From the innermost, and always two.
       std::ranges::reverse(matrix.batch_strides);
       matrix.batch_strides.resize(2);
@@ -95,7 +101,7 @@ class HopperLaunch {
     kernel.dynamic_shared_bytes =
         stages_ * stage_bytes_ + kConsumerWarps * patch_.bytes + kBarrierBytes;
 
-    const Index& rows = problem_.rows().extent;
+    const Index rows = boxes_ ? boxes_->rows() : problem_.rows().extent;
     const Index& columns = problem_.columns().extent;
     const Index tiles = ceil_div(rows, std::int64_t{shape_.rows()} * shape_.cluster_rows) *
                         ceil_div(columns, std::int64_t{shape_.columns} * shape_.cluster_columns) *
@@ -113,8 +119,15 @@ class HopperLaunch {
       for (const Index& size : {rows, columns, steps, splits_, batch_extent(1), batch_extent(0)}) {
         operands.push_back(builder.cast(writer.indices().emit(size), u32));
       }
-      operands.push_back(patch_epilogue(writer, problem_, patch_));
-      builder.foreign_statement("hopper_matmul({}, {}, {}, {{{}, {}, {}, {}, {}, {}}}, {})",
+      if (boxes_) {
+        const RowFinder finder = boxes_->row_finder(writer);
+        operands.push_back(boxes_->source_hook(writer, step_depth()));
+        operands.push_back(patch_epilogue(writer, problem_, patch_, &finder));
+      } else {
+        operands.push_back(builder.integer(i32, 0));
+        operands.push_back(patch_epilogue(writer, problem_, patch_));
+      }
+      builder.foreign_statement("hopper_matmul({}, {}, {}, {{{}, {}, {}, {}, {}, {}}}, {}, {})",
                                 std::move(operands));
     });
   }
@@ -129,7 +142,7 @@ class HopperLaunch {
 
   int rows_loaded() const {
     const int needed = shape_.rows_loaded(problem_.sizes().rows);
-    return matrices_[0].along_depth() ? needed : shape_.rows();
+    return matrices_[0].along_depth() && !boxes_ ? needed : shape_.rows();
   }
 
   Index batch_extent(std::size_t from_inside) const {
@@ -141,6 +154,9 @@ class HopperLaunch {
   }
 
   TensorMap map_of(int operand) const {
+    if (operand == 0 && boxes_) {
+      return boxes_->map(step_depth());
+    }
     const Matrix& matrix = matrices_[operand];
     const Index& lines = problem_.lines(operand).extent;
     const Index& depth = problem_.depth().extent;
@@ -171,6 +187,7 @@ class HopperLaunch {
     definitions.constant("kStages", stages_);
     definitions.constant("kSumsInRuns", is_fp8(problem_.input_dtype()) ? 1 : 0);
     definitions.constant("kLeftAlongDepth", matrices_[0].along_depth() ? 1 : 0);
+    definitions.constant("kLeftIsWindows", boxes_ ? 1 : 0);
     definitions.constant("kRightAlongDepth", matrices_[1].along_depth() ? 1 : 0);
     definitions.constant("kLeftBatches", batch_bits(matrices_[0]));
     definitions.constant("kRightBatches", batch_bits(matrices_[1]));
@@ -191,6 +208,7 @@ class HopperLaunch {
   Patch patch_;
   int stages_;
   std::vector<Matrix> matrices_;
+  std::optional<Boxes> boxes_;
 };
 
 }  // namespace
@@ -207,6 +225,9 @@ std::string HopperShape::name() const {
 }
 
 HopperOperand hopper_operand(const Problem& problem, int operand) {
+  if (operand == 0 && problem.image() != nullptr) {
+    return {Boxes::need_staging(problem), true};
+  }
   const auto direction = [&](int number) {
     const std::optional<Matrix> matrix = problem.matrix(number);
     return matrix ? matrix->along_depth() : !problem.is_read_along_lines(number);

@@ -20,6 +20,8 @@ struct HopperShape {
 
   int rows() const { return kSlabRows * slabs * (take_turns ? 1 : 2); }
   int cluster() const { return cluster_rows * cluster_columns; }
+  /// In a convolution, the windows that one block loads at once.
+  int box_rows() const { return rows() / cluster_columns; }
   /// Rows past the end cost the copy engine as much as real ones, and their sums are never used.
   int rows_loaded(std::int64_t problem_rows) const;
   std::string name() const;

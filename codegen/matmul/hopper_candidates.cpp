@@ -6,6 +6,7 @@
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
 #include "codegen/matmul/candidate.hpp"
+#include "codegen/matmul/convolution.hpp"
 #include "codegen/matmul/hooks.hpp"
 #include "codegen/matmul/hopper.hpp"
 
@@ -43,7 +44,7 @@ constexpr double kCostlyEpilogue = 6;
 
 // From 0 for lines that start where cache lines do, to 1 for those that even split sectors.
 double straddling(const Problem& problem, int operand) {
-  if (hopper_operand(problem, operand).is_staged) {
+  if (hopper_operand(problem, operand).is_staged || !problem.matrix(operand)) {
     return 0;
   }
   const std::int64_t pitch = problem.matrix(operand).value().stride().constant().value_or(0) *
@@ -97,8 +98,13 @@ class HopperModel {
   }
 
  private:
+  std::int64_t rows_covered(const HopperShape& shape) const {
+    return problem_.image() != nullptr ? Boxes(problem_, shape.box_rows()).estimated_rows()
+                                       : sizes_.rows;
+  }
+
   std::int64_t tiles(const HopperShape& shape) const {
-    return ceil_div(sizes_.rows, std::int64_t{shape.rows()} * shape.cluster_rows) *
+    return ceil_div(rows_covered(shape), std::int64_t{shape.rows()} * shape.cluster_rows) *
            ceil_div(sizes_.columns, std::int64_t{shape.columns} * shape.cluster_columns) *
            sizes_.batches * shape.cluster();
   }
@@ -137,7 +143,7 @@ class HopperModel {
     const double multiplying = rows * width / 32 * (sums_in_runs_ ? 1 + kRunsCost : 1);
     const double reading =
         rows / HopperShape::kSlabRows * (HopperShape::kSlabRows + width) * kReadClocks;
-    const double loading = load(shape.rows_loaded(sizes_.rows), shape.cluster_columns, 0) +
+    const double loading = load(shape.rows_loaded(rows_covered(shape)), shape.cluster_columns, 0) +
                            load(width, shape.cluster_rows, 1);
     return soft_maximum(4, {multiplying, reading, loading}) * (1 - kIdleRelief * (1 - busy)) +
            kStepClocks;
@@ -189,7 +195,9 @@ void add_hopper_candidates(const Problem& problem, Candidates& candidates) {
       is_small_float(dtype) || dtype == i8 || (dtype == f32 && problem.body().tf32);
   // A tensor map has room for two batch axes.
   if (target.name == "sm_90a" && !target.emulated && has_instruction &&
-      problem.batch().size() <= 2) {
+      problem.batch().size() <= 2 &&
+      (problem.image() == nullptr ||
+       Boxes::suit(problem, HopperShape::kStepBytes / dtype_bytes(dtype)))) {
     HopperModel(problem).add_candidates(candidates);
   }
 }

@@ -43,6 +43,13 @@ Body with_plain_axes(Body body, ir::Group::Kind kind) {
 
 }  // namespace
 
+Problem::Problem(ProgramBuilder& program, Body body) : program_(&program), body_(std::move(body)) {
+  // With no load, every window lies in the padding.
+  if (body_.image && (strided_matrix(0) || loads_of(step_of(0)).empty())) {
+    body_.image.reset();
+  }
+}
+
 int Problem::step_of(int operand) const {
   return operand == 0 ? body_.products[0].left : body_.products[operand - 1].right;
 }
@@ -70,9 +77,14 @@ Sizes Problem::sizes() const {
           estimate(assumptions, depth().extent, kSizeClasses)};
 }
 
+std::int64_t Problem::estimate_of_few(const Index& size) const {
+  return estimate(program_->assumptions(), size, kBatchClasses);
+}
+
 std::string Problem::describe() const {
-  return fmt::format("matmul of {} into {}, over {}", dtype_name(input_dtype()),
-                     to_string(extents_of(body_.rows)), depth().extent.to_string());
+  return fmt::format("{} of {} into {}, over {}", body_.image ? "convolution" : "matmul",
+                     dtype_name(input_dtype()), to_string(extents_of(body_.rows)),
+                     depth().extent.to_string());
 }
 
 std::vector<Step> Problem::loads_of(int step) const {
@@ -174,6 +186,7 @@ bool Problem::is_read_along_lines(int operand) const {
 
 void Problem::swap_sides() {
   ensure(products() == 1, "two products can't be turned round");
+  body_.image.reset();
   std::swap(body_.products[0].left, body_.products[0].right);
   std::swap(*(body_.rows.end() - 2), body_.rows.back());
 }
@@ -209,9 +222,21 @@ Body Problem::stage(int operand, DType dtype, bool along_depth) {
   return with_plain_axes(std::move(copy), ir::Group::Kind::map);
 }
 
+void Problem::replace_image(Image image, int tensor, DType dtype) {
+  body_.image = std::move(image);
+  body_.steps[step_of(0)] = {.kind = Step::Kind::load, .dtype = dtype, .number = tensor};
+  body_.remove_unused_steps();
+}
+
+void Problem::replace_depth(const ir::Axis& axis, const Index& value) {
+  body_.substitute(ir::Indices{depth().variable}, ir::Indices{value});
+  body_.columns = {axis};
+}
+
 Body Problem::split_depth(const Index& splits) {
   const ir::Axis split = {Index::variable(splits), splits};
   Body combine = body_;
+  combine.image.reset();
   combine.columns = {split};
   body_.rows.insert(body_.rows.begin(), split);
   Axes axes = body_.rows;

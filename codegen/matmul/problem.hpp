@@ -35,7 +35,7 @@ struct Sizes {
 /// Operand 0 is the left one. The others are on the right, one for each product.
 class Problem {
  public:
-  Problem(ProgramBuilder& program, Body body) : program_(&program), body_(std::move(body)) {}
+  Problem(ProgramBuilder& program, Body body);
 
   ProgramBuilder& program() const { return *program_; }
   const Body& body() const { return body_; }
@@ -56,7 +56,13 @@ class Problem {
   bool has_ordinary_sizes() const;
   bool has_fixed_sizes() const;
   Sizes sizes() const;
+  /// The same for a size that may well be 1.
+  std::int64_t estimate_of_few(const ir::Index& size) const;
   std::string describe() const;
+
+  /// What the left operand is windows of, unless it is a plain matrix; see convolution.hpp.
+  const Image* image() const { return body_.image ? &*body_.image : nullptr; }
+  int image_tensor() const { return loads_of(step_of(0)).at(0).number; }
 
   /// What computing one element of an operand reads from memory; 0 for what is broadcast.
   double loaded_bytes(int operand) const;
@@ -79,6 +85,13 @@ class Problem {
   /// Has the operand read from a new temporary of `dtype`, whose runs are padded to cache lines.
   /// Returns the elementwise body that must fill it first, with the contiguous axis last.
   Body stage(int operand, DType dtype, bool along_depth);
+
+  /// Has the left operand be windows of another tensor. Its step then names the tensor but not the
+  /// padding, so only a template that reads `image` can follow.
+  void replace_image(Image image, int tensor, DType dtype);
+
+  /// Sums over `axis`, at each place of which the old depth is `value`.
+  void replace_depth(const ir::Axis& axis, const ir::Index& value);
 
   /// Adds a first batch axis of `splits`, and has each store its sums rather than finish them. The
   /// schedule is to give each a part of the depth. Returns the reduction that must follow.

@@ -45,7 +45,9 @@ void schedule_matmul(ProgramBuilder& program, Body body) {
   if (candidates.empty()) {
     add_tiled_candidates(problem, candidates);
   }
-  add_streamed_candidates(problem, candidates);
+  if (problem.image() == nullptr) {
+    add_streamed_candidates(problem, candidates);
+  }
   candidates.push_back(reduction(problem));
   std::ranges::stable_sort(candidates, {}, &Candidate::microseconds);
   emit_chosen(std::move(problem), candidates);

@@ -5,6 +5,7 @@
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
 #include "codegen/matmul/candidate.hpp"
+#include "codegen/matmul/convolution.hpp"
 #include "codegen/matmul/unit.hpp"
 #include "codegen/schedule/walk.hpp"
 
@@ -76,6 +77,9 @@ bool needs_staging(const Problem& problem, int operand, const std::optional<Unit
   if (problem.body().steps[problem.step_of(operand)].dtype != dtype_read(problem, unit)) {
     return true;
   }
+  if (operand == 0 && problem.image() != nullptr) {
+    return unit && !has_channels_in_runs(problem, unit->dtype);
+  }
   if (!unit) {
     return !problem.strided_matrix(operand);
   }
@@ -101,6 +105,7 @@ std::string definitions_of(const Problem& problem, const TiledShape& shape, cons
   definitions.constant("kStageBytes", shape.stage_bytes());
   definitions.constant("kStages", shape.stages);
   definitions.constant("kSharedBytes", shared_bytes);
+  definitions.constant("kLeftIsWindows", problem.image() != nullptr ? 1 : 0);
   patch.define(definitions);
   definitions.append(embedded::matmul_tile);
   if (shape.unit) {
@@ -110,7 +115,10 @@ std::string definitions_of(const Problem& problem, const TiledShape& shape, cons
     const bool has_whole_tiles = floor_mod(problem.rows().extent, shape.rows()) == 0 &&
                                  floor_mod(problem.columns().extent, shape.width()) == 0;
     definitions.constant("kHasWholeTiles", has_whole_tiles ? 1 : 0);
-    definitions.constant("kLeftAlongDepth", problem.is_read_along_lines(0) ? 0 : 1);
+    const bool left_along_depth = problem.image() != nullptr
+                                      ? problem.image()->stride(Image::channel) == Index(1)
+                                      : !problem.is_read_along_lines(0);
+    definitions.constant("kLeftAlongDepth", left_along_depth ? 1 : 0);
     definitions.constant("kRightAlongDepth", problem.is_read_along_lines(1) ? 0 : 1);
     definitions.append(embedded::matmul_tile_scalar);
   }
@@ -173,14 +181,17 @@ void launch(const Problem& problem, const TiledShape& shape, const Index& splits
       Value is_inside;
       for (int number = 0; number < 3; ++number) {
         const int operand = std::min(number, problem.products());
-        const Matrix matrix = problem.strided_matrix(operand).value();
+        const bool is_windows = operand == 0 && problem.image() != nullptr;
+        const Matrix matrix = is_windows ? Matrix{.tensor = problem.image_tensor(),
+                                                  .batch_strides = ir::Indices(batch.size())}
+                                         : problem.strided_matrix(operand).value();
         const Index& first_line = operand == 0 ? row : column;
         Index start =
             matrix.start + first_line * matrix.line_stride + first_depth * matrix.depth_stride;
         for (std::size_t axis = 0; axis < batch.size(); ++axis) {
           start = start + batch_position[axis] * matrix.batch_strides[axis];
         }
-        if (writer.program().options().checks.bounds) {
+        if (writer.program().options().checks.bounds && !is_windows) {
           const Index lines = min(problem.lines(operand).extent - first_line,
                                   operand == 0 ? shape.rows() : columns);
           is_inside = builder.both(is_inside, check_corners(writer, matrix, start, lines,
@@ -191,14 +202,16 @@ void launch(const Problem& problem, const TiledShape& shape, const Index& splits
                          indices.emit(matrix.line_stride), indices.emit(matrix.depth_stride),
                          narrow(problem.lines(operand).extent - first_line)});
       }
-      operands.insert(operands.end(),
-                      {narrow(min(each, depth - first_depth)), narrow(place[0]), narrow(row),
-                       narrow(column), patch_epilogue(writer, problem, patch)});
+      operands.insert(
+          operands.end(),
+          {narrow(min(each, depth - first_depth)), narrow(place[0]), narrow(row), narrow(column),
+           window_finder(writer, problem, batch_position, row, first_depth),
+           patch_epilogue(writer, problem, patch)});
       builder.branch(is_inside, [&] {
         builder.foreign_statement(
             "tiled_matmul(lines({}, {}, {}, {}, {}), lines({}, {}, {}, {}, {}), lines({}, {}, {}, "
             "{}, {}), "
-            "{}, {}, {}, {}, {})",
+            "{}, {}, {}, {}, {}, {})",
             std::move(operands));
       });
     });

@@ -266,6 +266,11 @@ struct BatchNormOptions {
 KILN_API Expr batch_norm(const Operand& x, const OptionalOperand& running_mean,
                          const OptionalOperand& running_var, const BatchNormOptions& options = {});
 
+/// Normalises each of `num_groups` runs of channels, which are axis 1, with the axes after it.
+KILN_API Expr group_norm(const Operand& x, std::int64_t num_groups,
+                         const OptionalOperand& weight = {}, const OptionalOperand& bias = {},
+                         const Operand& eps = 1e-5);
+
 /// A height and a width, or one number for both.
 struct Size2d {
   Size2d(std::int64_t both) : sizes{both, both} {}
@@ -292,5 +297,31 @@ struct AvgPoolOptions {
 /// Both pool the last two axes.
 KILN_API Expr max_pool2d(const Operand& x, Size2d kernel_size, const MaxPoolOptions& options = {});
 KILN_API Expr avg_pool2d(const Operand& x, Size2d kernel_size, const AvgPoolOptions& options = {});
+
+/// These choose the windows that give `output_size`. With a size of 1, that is global pooling.
+KILN_API Expr adaptive_max_pool2d(const Operand& x, Size2d output_size);
+KILN_API Expr adaptive_avg_pool2d(const Operand& x, Size2d output_size);
+
+template <class Size>
+struct ConvOptions {
+  Size stride = 1;
+  Size padding = 0;
+  Size dilation = 1;
+  std::int64_t groups = 1;
+  bool same_size = false;          ///< PyTorch's `padding="same"`.
+  std::optional<DType> out_dtype;  ///< This and `tf32` are as in MatmulOptions.
+  bool tf32 = false;
+};
+
+using Conv1dOptions = ConvOptions<std::int64_t>;
+using Conv2dOptions = ConvOptions<Size2d>;
+
+/// `x` is `[N, C, H, W]` or `[C, H, W]`, and `weight` is `[filters, C / groups, h, w]`. Either may
+/// lie in memory in any order. The sum, with the bias, is rounded once.
+KILN_API Expr conv2d(const Operand& x, const Operand& weight, const OptionalOperand& bias = {},
+                     const Conv2dOptions& options = {});
+/// The same without the heights.
+KILN_API Expr conv1d(const Operand& x, const Operand& weight, const OptionalOperand& bias = {},
+                     const Conv1dOptions& options = {});
 
 }  // namespace kiln

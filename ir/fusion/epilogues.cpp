@@ -5,6 +5,7 @@
 
 #include "base/dtype.hpp"
 #include "ir/domain.hpp"
+#include "ir/windows.hpp"
 
 namespace kiln::ir {
 namespace {
@@ -72,6 +73,11 @@ Epilogues::Epilogues(std::span<const NodePtr> order) {
       trace.narrowest_bits = bits;
       open_uses[number] = trace.consumers;
       for (const NodePtr& operand : node.operands) {
+        // A convolution's kernel does its own padding.
+        if (const std::optional<WindowedImage> windowed = windowed_image(*operand)) {
+          stored_operands_.insert(&under_views(*windowed->image));
+          continue;
+        }
         const Node& source = under_views(*operand);
         const Trace& upstream = traces.at(&source);
         if (upstream.anchor >= 0 || upstream.loaded_bits >= dtype_bits(source.dtype)) {

@@ -129,12 +129,5 @@ TEST_CASE("layers") {
       });
 }
 
-TEST_CASE("what needs the matrix units says that it is missing") {
-  check_errors("x: f32[4, 4]",
-               {
-                   {"conv2d(x, x, padding=1)", "conv2d is not supported"},
-               });
-}
-
 }  // namespace
 }  // namespace kiln::test

@@ -100,8 +100,21 @@ KILN_INLINE void load_tile(u32 to, u32 barrier, const TensorMap& map, u32 line, 
   }
 }
 
+// In a convolution a block's part of the left tile is one box of the image, which a hook finds.
+template <class Finder>
+KILN_INLINE void load_windows(u32 to, u32 barrier, const TensorMap& map, const Finder& find,
+                              u32 row, u32 group, u32 step) {
+  constexpr int kBoxRows = kTileRows / kClusterColumns;
+  const u32 part = blockIdx.x % kClusterColumns;
+  i32 source[4];
+  find(row / kBoxRows + part, group, step, source);
+  copy_box<kClusterColumns>(to + part * kBoxRows * kStepBytes, barrier, map, source[0], source[1],
+                            source[2], source[3]);
+}
+
+template <class Finder>
 KILN_INLINE void produce(Ring ring, const Problem& problem, const TensorMap& left,
-                         const TensorMap& right, const TensorMap& twin) {
+                         const TensorMap& right, const TensorMap& twin, const Finder& find) {
   const Tiling tiling(problem);
   for (u32 number = blockIdx.x / kCluster; number < tiling.count; number += gridDim.x / kCluster) {
     const Tile tile = tiling.at(number);
@@ -113,8 +126,12 @@ KILN_INLINE void produce(Ring ring, const Problem& problem, const TensorMap& lef
       const u32 depth = (split * problem.steps + step) * kStepDepth;
       barrier_wait(ring.emptied(), ring.parity ^ 1);
       barrier_expect(ring.filled(), kStageBytes - (kTileRows - kRowsLoaded) * kStepBytes);
-      load_tile<kRowsLoaded, kClusterColumns, kLeftAlongDepth, kLeftBatches>(
-          ring.tiles(), ring.filled(), left, tile.row, depth, outer, inner);
+      if constexpr (kLeftIsWindows) {
+        load_windows(ring.tiles(), ring.filled(), left, find, tile.row, inner, depth / kStepDepth);
+      } else {
+        load_tile<kRowsLoaded, kClusterColumns, kLeftAlongDepth, kLeftBatches>(
+            ring.tiles(), ring.filled(), left, tile.row, depth, outer, inner);
+      }
       load_tile<kTileColumns, kClusterRows, kRightAlongDepth, kRightBatches>(
           ring.tiles() + kLeftBytes, ring.filled(), right, tile.column, depth, outer, inner);
       if constexpr (kProducts == 2) {
@@ -293,9 +310,10 @@ KILN_INLINE void consume(Ring ring, char* patches, u32 warp, const Problem& prob
   }
 }
 
-template <class Epilogue>
+template <class Finder, class Epilogue>
 KILN_INLINE void hopper_matmul(const TensorMap& left, const TensorMap& right, const TensorMap& twin,
-                               const Problem& problem, const Epilogue& epilogue) {
+                               const Problem& problem, const Finder& find,
+                               const Epilogue& epilogue) {
   extern __shared__ __align__(1024) char memory[];
   const Ring ring = {(u32)__cvta_generic_to_shared(memory)};
   // The shuffle tells the compiler that the whole warp agrees.
@@ -318,7 +336,7 @@ KILN_INLINE void hopper_matmul(const TensorMap& left, const TensorMap& right, co
   if (warp >= kConsumerWarps) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
     if (threadIdx.x == kConsumerWarps * kWave) {
-      produce(ring, problem, left, right, twin);
+      produce(ring, problem, left, right, twin, find);
     }
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");

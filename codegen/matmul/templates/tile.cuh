@@ -21,6 +21,24 @@ KILN_INLINE Lines<Input> lines(const Input* buffer, i64 start, i64 stride, i64 d
   return {buffer, start, stride, depth_stride, count};
 }
 
+// In a convolution the left operand has no strides. A hook finds each element in the image, and
+// says whether it lies in the padding.
+struct Found {
+  i64 offset;
+  bool exists;
+};
+
+// An element that is not `wanted` may be past the depth. What does not exist is given the buffer's
+// own address, which is aligned and is not read.
+template <class Input, class Finder>
+KILN_INLINE const Input* find_in_windows(const Lines<Input>& lines, const Finder& find, i32 line,
+                                         i32 depth, bool& wanted) {
+  Found found = {0, wanted};
+  find(line < lines.count ? line : lines.count - 1, depth, found);
+  wanted = found.exists;
+  return lines.buffer + (wanted ? found.offset : 0);
+}
+
 // With cp.async, bytes go straight to shared memory. Elsewhere they wait in registers while the
 // previous stage is multiplied.
 #if __CUDA_ARCH__ >= 800

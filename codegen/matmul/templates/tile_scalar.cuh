@@ -40,6 +40,27 @@ struct Elements {
     return (Sum*)stage + (depth + copy / kLineCopies * kDepthsAtOnce) * kPitch + across;
   }
 
+  __device__ void start_one(char* stage, int product, int copy, const Sum* source, bool exists) {
+#ifdef KILN_COPIES_AHEAD
+    start_copy<sizeof(Sum)>((char*)place(stage, product, copy), source, exists ? sizeof(Sum) : 0);
+#else
+    held[copy] = exists ? *(const Sum*)address_of<sizeof(Sum)>(source, 0) : 0;
+#endif
+  }
+
+  template <bool kIsWhole, class Finder>
+  __device__ void start_windows(char* stage, const Lines<Sum>& lines, const Finder& find,
+                                i32 depth_done, i32 depth_left) {
+#pragma unroll
+    for (int copy = 0; copy < kCopies; ++copy) {
+      const i32 own = depth + copy / kLineCopies * kDepthsAtOnce;
+      bool exists = kIsWhole || own < depth_left;
+      const Sum* source = find_in_windows(lines, find, line + copy % kLineCopies * kLinesAtOnce,
+                                          depth_done + own, exists);
+      start_one(stage, 0, copy, source, exists);
+    }
+  }
+
   // Elements past the depth become zeros.
   template <bool kIsWhole>
   __device__ void start(char* stage, int product, i32 depth_left) {
@@ -47,12 +68,7 @@ struct Elements {
     for (int copy = 0; copy < kCopies; ++copy) {
       const int ahead = copy / kLineCopies * kDepthsAtOnce;
       const bool exists = kIsWhole || (i32)depth + ahead < depth_left;
-      const Sum* source = sources[copy % kLineCopies] + ahead * depth_stride;
-#ifdef KILN_COPIES_AHEAD
-      start_copy<sizeof(Sum)>((char*)place(stage, product, copy), source, exists ? sizeof(Sum) : 0);
-#else
-      held[copy] = exists ? *(const Sum*)address_of<sizeof(Sum)>(source, 0) : 0;
-#endif
+      start_one(stage, product, copy, sources[copy % kLineCopies] + ahead * depth_stride, exists);
     }
 #pragma unroll
     for (const Sum*& source : sources) {
@@ -76,26 +92,33 @@ struct Copier {
   Elements<kTileColumns, kRightAlongDepth> right;
   Elements<kTileColumns, kRightAlongDepth> twin;
   i32 depth_left;
+  i32 depth_done = 0;
 
   __device__ Copier(const Lines<Sum>& left, const Lines<Sum>& right, const Lines<Sum>& twin,
                     i32 depth)
       : left(left), right(right), twin(twin), depth_left(depth) {}
 
-  template <bool kIsWhole>
-  __device__ void start_all(char* stage) {
-    left.template start<kIsWhole>(stage, 0, depth_left);
+  template <bool kIsWhole, class Finder>
+  __device__ void start_all(char* stage, const Lines<Sum>& left_lines, const Finder& find) {
+    if constexpr (kLeftIsWindows) {
+      left.template start_windows<kIsWhole>(stage, left_lines, find, depth_done, depth_left);
+    } else {
+      left.template start<kIsWhole>(stage, 0, depth_left);
+    }
     right.template start<kIsWhole>(stage, 1, depth_left);
     if constexpr (kProducts == 2) {
       twin.template start<kIsWhole>(stage, 2, depth_left);
     }
   }
 
-  __device__ void start(char* stage) {
+  template <class Finder>
+  __device__ void start(char* stage, const Lines<Sum>& left_lines, const Finder& find) {
     if (depth_left >= kStepDepth) {
-      start_all<true>(stage);
+      start_all<true>(stage, left_lines, find);
     } else {
-      start_all<false>(stage);
+      start_all<false>(stage, left_lines, find);
     }
+    depth_done += kStepDepth;
     depth_left -= kStepDepth;
   }
 

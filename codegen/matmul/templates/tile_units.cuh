@@ -17,6 +17,7 @@ struct Copier {
   const Input* sources[kCopies];
   Words held[kCopies];
   i32 bytes_left;
+  i32 next_depth = threadIdx.x % kChunks * 16 / kInputBytes;
 
   __device__ Copier(const Lines<Input>& left, const Lines<Input>& right, const Lines<Input>& twin,
                     i32 depth) {
@@ -42,18 +43,28 @@ struct Copier {
   }
 
   // Bytes past the depth become zeros.
-  __device__ void start(char* stage) {
+  template <class Finder>
+  __device__ void start(char* stage, const Lines<Input>& left, const Finder& find) {
     const u32 valid = bytes_left < 0 ? 0 : bytes_left < 16 ? bytes_left : 16;
     bytes_left -= kStepBytes;
 #pragma unroll
     for (int copy = 0; copy < kCopies; ++copy) {
+      const Input* source = sources[copy];
+      u32 bytes = valid;
+      if (kLeftIsWindows && copy * kLinesAtOnce < kTileRows) {
+        bool exists = valid > 0;
+        source = find_in_windows(left, find, copy * kLinesAtOnce + threadIdx.x / kChunks,
+                                 next_depth, exists);
+        bytes = exists ? valid : 0;
+      }
 #ifdef KILN_COPIES_AHEAD
-      start_copy<16>(place(stage, copy), sources[copy], valid);
+      start_copy<16>(place(stage, copy), source, bytes);
 #else
-      held[copy] = valid > 0 ? load<16>(sources[copy], 0) : Words{};
+      held[copy] = bytes > 0 ? load<16>(source, 0) : Words{};
 #endif
       sources[copy] += kStepDepth;
     }
+    next_depth += kStepDepth;
   }
 
   __device__ void finish(char* stage) const {

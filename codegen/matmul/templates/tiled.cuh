@@ -1,9 +1,9 @@
 // A matmul for any GPU. A block has one tile, which its waves share out. The operands come through
 // a ring of stages in shared memory. tile_units.cuh or tile_scalar.cuh comes before this.
-template <class Input, class Epilogue>
+template <class Input, class Finder, class Epilogue>
 KILN_INLINE void tiled_matmul(const Lines<Input>& left, const Lines<Input>& right,
                               const Lines<Input>& twin, i32 depth, i32 batch, i32 row, i32 column,
-                              const Epilogue& epilogue) {
+                              const Finder& find, const Epilogue& epilogue) {
 #ifdef __CUDA_ARCH__
   extern __shared__ __align__(128) char memory[];
 #else
@@ -17,7 +17,7 @@ KILN_INLINE void tiled_matmul(const Lines<Input>& left, const Lines<Input>& righ
   Copier<Input> copier(left, right, twin, depth);
 #pragma unroll 1
   for (int stage = 0; stage < kStages - 1; ++stage) {
-    copier.start(memory + stage * kStageBytes);
+    copier.start(memory + stage * kStageBytes, left, find);
     commit_copies();
     copier.finish(memory + stage * kStageBytes);
   }
@@ -27,7 +27,7 @@ KILN_INLINE void tiled_matmul(const Lines<Input>& left, const Lines<Input>& righ
 #pragma unroll 1
   for (i32 done = 0; done < depth; done += kStepDepth) {
     await_copies<kStages - 2>();
-    copier.start(memory + vacant);
+    copier.start(memory + vacant, left, find);
     commit_copies();
     multiply_stage(sums, memory + ready, lane, first_row, first_column);
     copier.finish(memory + vacant);
