@@ -48,6 +48,12 @@ void pad_filters(Problem& problem, const Index& channels, const Index& padded, D
   }
 }
 
+std::array<std::int64_t, 3> estimated_row_shape(const Problem& problem) {
+  const Indices shape = problem.image()->windows.row_shape();
+  return {problem.estimate_of_few(shape[0]), problem.estimate_of_few(shape[1]),
+          problem.estimate_of_few(shape[2])};
+}
+
 }  // namespace
 
 double image_elements(const Problem& problem) {
@@ -172,11 +178,11 @@ bool Boxes::need_staging(const Problem& problem) {
          (image.windows.groups != 1 && image.stride(Image::group) != image.windows.channels);
 }
 
-Boxes::Boxes(const Problem& problem, int rows) : image_(*problem.image()), size_(rows) {
-  std::vector<std::int64_t> extents;
-  for (const Index& extent : image_.windows.row_shape()) {
-    extents.push_back(problem.estimate_of_few(extent));
-  }
+Boxes::Boxes(const Problem& problem, int rows)
+    : Boxes(*problem.image(), estimated_row_shape(problem), rows) {}
+
+Boxes::Boxes(Image image, const std::array<std::int64_t, 3>& extents, int rows)
+    : image_(std::move(image)), size_(rows) {
   // Of those that overhang alike, the widest and then the highest are nearest together in memory.
   for (int across = rows; across > 0; across /= 2) {
     for (int down = rows / across; down > 0; down /= 2) {

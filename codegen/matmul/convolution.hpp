@@ -1,7 +1,7 @@
 // What the templates need when the left operand is the windows of an image.
 #pragma once
 
-#include <optional>
+#include <array>
 
 #include "codegen/matmul/hooks.hpp"
 
@@ -33,6 +33,8 @@ class Boxes {
 
   /// The boxes of `rows` windows, a power of two, that overhang the result least.
   Boxes(const Problem& problem, int rows);
+  /// The same for a result of `extents`: images, and windows down and across.
+  Boxes(Image image, const std::array<std::int64_t, 3>& extents, int rows);
 
   /// The rows of all the boxes, and the same to choose a schedule for.
   ir::Index rows() const;

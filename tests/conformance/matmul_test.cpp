@@ -5,14 +5,12 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cmath>
 #include <set>
-#include <thread>
 
 #include "base/environment.hpp"
 #include "runtime/access.hpp"
-#include "tests/support/program.hpp"
+#include "tests/conformance/schedules.hpp"
 #include "tests/support/text.hpp"
 
 namespace kiln::test {
@@ -28,71 +26,9 @@ std::string fixed_operands(std::string_view dtype, std::int64_t m, std::int64_t 
   return fmt::format("a: {0}[{1}, {3}], b: {0}[{3}, {2}]", dtype, m, n, k);
 }
 
-/// The HSA double runs its kernels on the emulator too.
-bool is_emulated() {
-  return device_under_test().name().starts_with("emu:") || environment("HSA_DOUBLE");
-}
-
-bool is_real_gpu() {
-  return !is_emulated() && device_under_test().name() != "cpu";
-}
-
-/// The options for a run under each schedule, the default first.
-std::vector<RunOptions> schedules_of(const Program& program, const Arrays& inputs,
-                                     const RunOptions& options) {
-  const std::vector<codegen::Choice> choices = program.choices(inputs, options);
-  std::vector<RunOptions> schedules = {options};
-  for (std::size_t number = 0; number < choices.size(); ++number) {
-    for (const std::string& candidate : std::span(choices[number].candidates).subspan(1)) {
-      std::vector<std::string>& chosen = schedules.emplace_back(options).chosen;
-      chosen.resize(choices.size());
-      chosen[number] = candidate;
-    }
-  }
-  return schedules;
-}
-
-void check_schedules(const Program& program, const Arrays& inputs, const RunOptions& options = {}) {
-  std::vector<RunOptions> schedules = schedules_of(program, inputs, options);
-  if (is_emulated() && !environment("KILN_MATMUL_SHAPES")) {
-    schedules.resize(std::min<std::size_t>(schedules.size(), 4));
-    schedules = {Random(std::hash<std::string>()(program.text())).pick(schedules)};
-  }
-  const Arrays right = program.check(inputs, schedules[0]).results;
-  std::atomic<std::size_t> next = 1;
-  const auto work = [&] {
-    for (std::size_t number = next++; number < schedules.size(); number = next++) {
-      std::string problems;
-      try {
-        // The interpreter takes a while, and whole numbers give the same bits in any order.
-        const Outcome outcome = program.launch(inputs, schedules[number]);
-        if (!outcome.problems.empty() || !outcome.fault.empty() ||
-            !std::ranges::equal(outcome.results, right, {}, &HostArray::bytes, &HostArray::bytes)) {
-          problems = outcome.problems + program.run(inputs, schedules[number]).problems;
-        }
-      } catch (const std::exception& error) {
-        problems =
-            error.what() + ("\n" + program.text()) + describe_call(inputs, schedules[number]);
-      }
-      CHECK_MESSAGE(problems.empty(), problems);
-    }
-  };
-  std::vector<std::jthread> threads(std::thread::hardware_concurrency());
-  std::ranges::generate(threads, [&] { return std::jthread(work); });
-}
-
 void check_random(Program program, const Dimensions& dimensions = {},
                   Values values = Values::ordinary, const RunOptions& options = {}) {
   check_schedules(program, program.draw(dimensions, values), options);
-}
-
-codegen::Call dense_call(const ir::Graph& graph, const Dimensions& dimensions) {
-  codegen::Call call;
-  for (const ir::NodePtr& input : graph.inputs) {
-    call.arguments.push_back({.shape = shape_of(*input, dimensions)});
-  }
-  call.results.resize(graph.outputs.size());
-  return call;
 }
 
 constexpr std::array kTargets = {"sm_90a", "sm_80", "gfx942", "gfx1100", "cpu:x86-64-v3"};

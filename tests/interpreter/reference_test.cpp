@@ -39,9 +39,10 @@ void check_close(const FixtureCase& reference, const HostArray& actual) {
   }
 }
 
-TEST_CASE("values, dtypes and shapes are the references'") {
+/// Returns how many cases the file has.
+std::size_t check_fixtures(const std::string& name) {
   std::size_t checked = 0;
-  for (const FixtureGroup& group : load_fixtures("operations")) {
+  for (const FixtureGroup& group : load_fixtures(name)) {
     const Arrays results = interpret(group);
     for (std::size_t number = 0; number < results.size(); ++number, ++checked) {
       const FixtureCase& reference = group.cases[number];
@@ -53,7 +54,15 @@ TEST_CASE("values, dtypes and shapes are the references'") {
       }
     }
   }
-  CHECK(checked > 900);
+  return checked;
+}
+
+TEST_CASE("values, dtypes and shapes are the references'") {
+  CHECK(check_fixtures("operations") > 900);
+}
+
+TEST_CASE("convolution, group norm and adaptive pooling are PyTorch's") {
+  CHECK(check_fixtures("convolution") > 25);
 }
 
 TEST_CASE("compositions are within twice PyTorch's error") {
