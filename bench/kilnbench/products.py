@@ -77,6 +77,17 @@ def _gated_mlp(x: Tensor, gate: Tensor, up: Tensor) -> Tensor:
     return functional.silu(x @ gate.T) * (x @ up.T)
 
 
+def _conv3x3(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
+    y = functional.conv2d(x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), b, padding=1)
+    return y.relu().permute(0, 2, 3, 1)
+
+
+def _conv3x3_cudnn(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
+    image, filters = x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2)
+    y = torch.cudnn_convolution_relu(image, filters, b, (1, 1), (1, 1), (1, 1), 1)
+    return y.permute(0, 2, 3, 1)
+
+
 def _product(name: str, eager: Peer, *, compiles: bool = False, exact: Peer | None = None) -> Case:
     return Case(name, Program.load(name), eager, is_product=True, compiles=compiles, exact=exact)
 
@@ -101,6 +112,10 @@ PRODUCT_CASES = {
             other_peers={"cublaslt": _linear_gelu_cublaslt},
         ),
         _product("gated_mlp", _gated_mlp, compiles=True),
+        replace(
+            _product("conv3x3", _conv3x3, compiles=True),
+            other_peers={"cudnn_fused": _conv3x3_cudnn},
+        ),
     )
 }
 

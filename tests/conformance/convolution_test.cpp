@@ -104,8 +104,7 @@ def block(x: bf16[N, 8, 14, 14], w: bf16[64, 8, 3, 3], u: bf16[64, 64, 3, 3], c:
 
 TEST_CASE("convolutions among other layers" * doctest::test_suite("large")) {
   Program program{std::string(kResidualBlock)};
-  Arrays inputs = program.draw({{"N", 2}}, Values::signs);
-  CHECK(program.run(inputs).problems == "");
+  program.check_random({{"N", 2}}, Values::signs);
   // Each window reads elements that others write.
   check_convolution({"x: f32[1, 12, 9, 9], w: f32[12, 12, 3, 3]", "conv2d(x, w, padding=1)"}, {},
                     {.in_place = {{0, 0}}});
