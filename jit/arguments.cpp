@@ -67,6 +67,9 @@ std::optional<Scalar> convert_number(Scalar number, DType dtype) {
 std::optional<int> find_alias(const Arguments& arguments, std::span<const Tensor> results,
                               std::size_t index) {
   const runtime::TensorData& result = runtime::Access::of(results[index]);
+  if (result.read_only) {
+    fail(ErrorKind::argument, "result {} is read-only", index);
+  }
   for (std::size_t other = 0; other < index; ++other) {
     if (result.touched.overlaps(runtime::Access::of(results[other]).touched)) {
       fail(ErrorKind::argument, "results {} and {} overlap", other, index);

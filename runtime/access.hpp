@@ -27,13 +27,15 @@ struct TensorData {
   Device* device = nullptr;
   void* address = nullptr;
   DType dtype = f32;
+  MemoryKind memory = MemoryKind::device;
+  bool read_only = false;
   Layout layout;  ///< `layout.dense` is Tensor::is_dense().
   Shape shape;
   Shape strides;
   std::int64_t size = 0;  ///< In elements.
   ByteRange touched;      ///< From its lowest element to its highest; empty if it has none.
   ByteRange storage;      ///< What another view of it may reach.
-  std::shared_ptr<Buffer> buffer;  ///< Null if the memory is borrowed.
+  std::shared_ptr<Buffer> buffer;  ///< Null if the memory is borrowed and has no owner.
 };
 
 struct Access {

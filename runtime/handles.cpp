@@ -24,6 +24,10 @@ Device Device::best() {
   }
 }
 
+Device Device::borrow(void* context) {
+  return Device(&runtime::device_of_context(context));
+}
+
 const std::string& Device::name() const {
   return device_->name();
 }
@@ -64,6 +68,10 @@ void Event::synchronize() const {
   event_->synchronize();
 }
 
+bool Event::is_done() const {
+  return event_->is_done();
+}
+
 double Event::seconds_since(const Event& start) const {
   if (start.device_ != device_) {
     fail(ErrorKind::argument, "can't time from an event of {} to one of {}", start.device_->name(),
@@ -84,6 +92,10 @@ Device Stream::device() const {
   return Access::wrap(stream_->device());
 }
 
+void* Stream::handle() const {
+  return stream_->handle();
+}
+
 void Stream::synchronize() const {
   stream_->synchronize();
 }
@@ -93,7 +105,8 @@ Event Stream::record() const {
 }
 
 void Stream::wait(const Event& event) const {
-  if (&Access::device_of(event) == &stream_->device()) {
+  const runtime::Device& source = Access::device_of(event);
+  if (&source == &stream_->device() || stream_->device().is_peer(source)) {
     stream_->wait(*Access::of(event));
   } else {
     // Back ends know only their own events, so the host does the waiting.

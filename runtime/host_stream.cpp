@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <fstream>
+#include <limits>
 
 #include "base/error.hpp"
+#include "runtime/host_sharing.hpp"
 
 namespace kiln::runtime {
 namespace {
@@ -14,6 +17,7 @@ namespace {
 class HostEvent final : public Event {
  public:
   void synchronize() override {}
+  bool is_done() override { return true; }
 
   double seconds_since(const Event& start) const override {
     return std::chrono::duration<double>(time_ - static_cast<const HostEvent&>(start).time_)
@@ -23,6 +27,8 @@ class HostEvent final : public Event {
  private:
   std::chrono::steady_clock::time_point time_ = std::chrono::steady_clock::now();
 };
+
+}  // namespace
 
 class HostStream final : public Stream, public std::enable_shared_from_this<HostStream> {
  public:
@@ -73,6 +79,12 @@ class HostStream final : public Stream, public std::enable_shared_from_this<Host
     workspace_mutex_.unlock();
   }
 
+  void drop_idle_workspace() {
+    if (const std::unique_lock lock(workspace_mutex_, std::try_to_lock); lock) {
+      workspace_.reset();
+    }
+  }
+
  private:
   HostDevice& device_;
   HostDevice::Workspace policy_;
@@ -82,16 +94,48 @@ class HostStream final : public Stream, public std::enable_shared_from_this<Host
   std::size_t workspace_bytes_ = 0;
 };
 
-}  // namespace
-
 HostDevice::HostDevice(std::string name, Target target, Workspace workspace)
     : name_(std::move(name)),
       target_(std::move(target)),
       workspace_(workspace),
+      memory_bytes_(static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE)),
       default_stream_(HostDevice::create_stream()) {}
 
-std::size_t HostDevice::memory_bytes() const {
-  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+std::size_t HostDevice::free_bytes() const {
+  // Unlike the count of free pages, this includes the file cache that the system would give up.
+  std::ifstream figures("/proc/meminfo");
+  std::string figure;
+  for (std::size_t kibibytes = 0; figures >> figure >> kibibytes;) {
+    if (figure == "MemAvailable:") {
+      return std::min(kibibytes << 10U, memory_bytes_);
+    }
+    figures.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+  }
+  return Device::free_bytes();
+}
+
+void HostDevice::release_cached() {
+  for (const std::shared_ptr<HostStream>& stream : streams_.list()) {
+    stream->drop_idle_workspace();
+  }
+}
+
+std::shared_ptr<Buffer> HostDevice::allocate(std::size_t bytes,
+                                             const std::shared_ptr<Stream>& /*stream*/) {
+  return allocate_private(MemoryKind::device, bytes);
+}
+
+std::shared_ptr<Buffer> HostDevice::allocate_as(MemoryKind kind, std::size_t bytes) {
+  return kind == MemoryKind::shared ? allocate_shared_file(*this, bytes)
+                                    : allocate_private(kind, bytes);
+}
+
+std::string HostDevice::export_memory(const Buffer& buffer) {
+  return export_shared_file(buffer);
+}
+
+std::shared_ptr<Buffer> HostDevice::import_memory(std::string_view exported, std::size_t bytes) {
+  return import_shared_file(exported, bytes);
 }
 
 std::shared_ptr<Stream> HostDevice::create_stream() {
@@ -100,7 +144,9 @@ std::shared_ptr<Stream> HostDevice::create_stream() {
     return record.use_count() == 1 && !record->has_news();
   });
   fault_records_.push_back(std::make_shared<FaultRecord>());
-  return std::make_shared<HostStream>(*this, workspace_, fault_records_.back());
+  auto stream = std::make_shared<HostStream>(*this, workspace_, fault_records_.back());
+  streams_.add(stream);
+  return stream;
 }
 
 std::shared_ptr<Stream> HostDevice::borrow_stream(void* /*handle*/) {

@@ -9,10 +9,13 @@
 #include <vector>
 
 #include "runtime/device.hpp"
+#include "runtime/weak_list.hpp"
 
 namespace kiln::runtime {
 
-/// A subclass adds `description`, `allocate`, `load` and `run`.
+class HostStream;
+
+/// A subclass adds `description`, `allocate_private`, `load` and `run`.
 class HostDevice : public Device {
  public:
   enum class Workspace : std::uint8_t {
@@ -28,7 +31,15 @@ class HostDevice : public Device {
 
   const std::string& name() const final { return name_; }
   const Target& target() const final { return target_; }
-  std::size_t memory_bytes() const override;
+  std::size_t memory_bytes() const final { return memory_bytes_; }
+  std::size_t free_bytes() const final;
+  void release_cached() override;
+
+  std::shared_ptr<Buffer> allocate(std::size_t bytes, const std::shared_ptr<Stream>& stream) final;
+  /// Pinned and unified memory are ordinary memory here.
+  std::shared_ptr<Buffer> allocate_as(MemoryKind kind, std::size_t bytes) final;
+  std::string export_memory(const Buffer& buffer) final;
+  std::shared_ptr<Buffer> import_memory(std::string_view exported, std::size_t bytes) final;
 
   const std::shared_ptr<Stream>& default_stream() final { return default_stream_; }
   std::shared_ptr<Stream> create_stream() final;
@@ -36,9 +47,14 @@ class HostDevice : public Device {
   void synchronize() final;
 
  private:
+  /// Any kind but MemoryKind::shared.
+  virtual std::shared_ptr<Buffer> allocate_private(MemoryKind kind, std::size_t bytes) = 0;
+
   std::string name_;
   Target target_;
   Workspace workspace_;
+  std::size_t memory_bytes_;
+  WeakList<HostStream> streams_;
   std::mutex mutex_;
   /// Each stream's, kept after the stream has gone until the fault in it has been raised.
   std::vector<std::shared_ptr<FaultRecord>> fault_records_;

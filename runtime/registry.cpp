@@ -92,6 +92,10 @@ Device& device_named(std::string_view name) {
   return *found->second;
 }
 
+Device& device_of_context(void* /*context*/) {
+  fail(ErrorKind::unavailable, "only a GPU's primary context can be used");
+}
+
 std::vector<BackendStatus> gpu_backends() {
   std::vector<BackendStatus> statuses;
   statuses.reserve(kGpuBackends.size());

@@ -12,6 +12,9 @@ namespace kiln::runtime {
 /// Throws, saying why, if there is no such device.
 Device& device_named(std::string_view name);
 
+/// The device that works in the caller's `CUcontext`.
+Device& device_of_context(void* context);
+
 struct BackendStatus {
   std::string_view prefix;  ///< "cuda" or "hip": its devices are PREFIX:0, PREFIX:1 and so on.
   Discovery discovery;

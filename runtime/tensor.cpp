@@ -7,6 +7,7 @@
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
 #include "base/error.hpp"
+#include "kiln/memory.hpp"
 #include "runtime/access.hpp"
 #include "runtime/download.hpp"
 
@@ -16,6 +17,18 @@ namespace {
 using runtime::Access;
 using runtime::ByteRange;
 using runtime::TensorData;
+
+class LentBuffer final : public runtime::Buffer {
+ public:
+  LentBuffer(void* address, std::shared_ptr<void> owner)
+      : address_(address), owner_(std::move(owner)) {}
+
+  void* address() const override { return address_; }
+
+ private:
+  void* address_;
+  std::shared_ptr<void> owner_;
+};
 
 void check_shape(const Shape& shape) {
   if (shape.size() > kMaxRank) {
@@ -89,11 +102,14 @@ void place(TensorData& data, void* address) {
 
 /// `allocate(bytes)` gives the buffer.
 template <class Allocate>
-Tensor dense_tensor(Shape shape, DType dtype, runtime::Device& device, const Allocate& allocate) {
+Tensor dense_tensor(Shape shape, DType dtype, runtime::Device& device, MemoryKind memory,
+                    const Allocate& allocate) {
   Shape strides = dense_strides(shape);
   auto data = describe(std::move(shape), std::move(strides), dtype, device);
   // Even a tensor with no elements has an address.
   data->buffer = allocate(std::max<std::size_t>(storage_bytes(dtype, data->size), 1));
+  data->buffer->label(dtype, data->shape);
+  data->memory = memory;
   place(*data, data->buffer->address());
   return Access::wrap(std::move(data));
 }
@@ -102,14 +118,19 @@ Tensor dense_tensor(Shape shape, DType dtype, runtime::Device& device, const All
 
 Tensor runtime::allocate_tensor(Shape shape, DType dtype, const std::shared_ptr<Stream>& stream) {
   Device& device = stream->device();
-  return dense_tensor(std::move(shape), dtype, device,
+  return dense_tensor(std::move(shape), dtype, device, MemoryKind::device,
                       [&](std::size_t bytes) { return device.allocate(bytes, stream); });
 }
 
-Tensor Tensor::empty(const Shape& shape, DType dtype, const Device& device) {
+Tensor Tensor::empty(const Shape& shape, DType dtype, const Device& device, MemoryKind memory) {
+  if (memory > MemoryKind::shared) {
+    fail(ErrorKind::argument, "unknown kind of memory {}", static_cast<int>(memory));
+  }
   runtime::Device& owner = Access::of(device);
-  return dense_tensor(shape, dtype, owner,
-                      [&](std::size_t bytes) { return owner.allocate_for_any_stream(bytes); });
+  return dense_tensor(shape, dtype, owner, memory, [&](std::size_t bytes) {
+    return memory == MemoryKind::device ? owner.allocate_for_any_stream(bytes)
+                                        : owner.allocate_as(memory, bytes);
+  });
 }
 
 Tensor Tensor::from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
@@ -132,7 +153,7 @@ Tensor Tensor::borrow(void* pointer, const Shape& shape, DType dtype, const Devi
 }
 
 Tensor Tensor::borrow(void* pointer, const Shape& shape, const Shape& strides, DType dtype,
-                      const Device& device) {
+                      const Device& device, std::shared_ptr<void> owner) {
   auto data = describe(shape, strides, dtype, Access::of(device));
   if (pointer == nullptr && data->size > 0) {
     fail(ErrorKind::argument, "can't borrow a null pointer as {}[{}]", dtype_name(dtype),
@@ -143,6 +164,9 @@ Tensor Tensor::borrow(void* pointer, const Shape& shape, const Shape& strides, D
          pointer, dtype_name(dtype), dtype_bytes(dtype));
   }
   place(*data, pointer);
+  if (owner.use_count() > 0) {
+    data->buffer = std::make_shared<LentBuffer>(pointer, std::move(owner));
+  }
   return Tensor(std::move(data));
 }
 
@@ -170,6 +194,14 @@ Device Tensor::device() const {
   return Access::wrap(*data_->device);
 }
 
+MemoryKind Tensor::memory() const {
+  return data_->memory;
+}
+
+bool Tensor::is_read_only() const {
+  return data_->read_only;
+}
+
 void* Tensor::data() const {
   return data_->address;
 }
@@ -194,6 +226,8 @@ Tensor Tensor::as_strided(const Shape& shape, const Shape& strides, std::int64_t
          "the tensor has",
          fmt::join(shape, ", "), fmt::join(strides, ", "), offset, storage.end - storage.begin);
   }
+  view->memory = data_->memory;
+  view->read_only = data_->read_only;
   view->storage = storage;
   view->buffer = data_->buffer;
   return Tensor(std::move(view));
@@ -203,14 +237,19 @@ std::vector<std::byte> Tensor::to_bytes() const {
   return runtime::download(*data_);
 }
 
-Tensor Tensor::to(const Device& device) const {
-  if (device != this->device() || !is_dense() || size() == 0) {
-    return from_bytes(to_bytes(), shape(), dtype(), device);
+Tensor Tensor::to(const Device& device, MemoryKind memory) const {
+  Tensor result = empty(shape(), dtype(), device, memory);
+  const Stream stream = device.default_stream();
+  if (is_dense()) {
+    if (device != this->device() && !Access::of(device).is_peer(*data_->device)) {
+      // The host waits for the elements in any case, so it should hear of a fault in making them.
+      this->device().default_stream().synchronize();
+    }
+    copy(stream, result, *this);
+  } else if (const std::vector<std::byte> bytes = to_bytes(); !bytes.empty()) {
+    Access::of(stream)->copy_to_device(result.data(), bytes.data(), bytes.size());
   }
-  Tensor copy = empty(shape(), dtype(), device);
-  data_->device->default_stream()->copy_on_device(copy.data(), data(),
-                                                  storage_bytes(dtype(), size()));
-  return copy;
+  return result;
 }
 
 }  // namespace kiln

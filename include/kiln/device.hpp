@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -18,6 +19,14 @@ struct Access;
 
 class Stream;
 
+/// Where a tensor's bytes are. The device's kernels reach every kind. The values are stable.
+enum class MemoryKind : std::uint8_t {
+  device,   ///< The device's own memory.
+  pinned,   ///< Host memory, which the host reaches too. Copies to and from it are asynchronous.
+  unified,  ///< Reached by the host too; the driver moves it to whichever side uses it.
+  shared,   ///< The device's own memory, which other processes can open: see `share`.
+};
+
 /// A place where tensors live and kernels run. A cheap handle; devices are never destroyed.
 class KILN_API Device {
  public:
@@ -26,6 +35,11 @@ class KILN_API Device {
 
   /// `KILN_DEVICE` if set, else the first GPU, else the CPU.
   static Device best();
+
+  /// The GPU of the caller's own `CUcontext`, with all memory, streams and kernels in that context.
+  /// The primary context gives "cuda:N" itself. Any other is a device apart, which must not be used
+  /// after the context has been destroyed.
+  static Device borrow(void* context);
 
   const std::string& name() const;
 
@@ -58,6 +72,9 @@ class KILN_API Event {
  public:
   void synchronize() const;
 
+  /// Whether the work before it has finished. It never waits.
+  bool is_done() const;
+
   /// Device time from `start` to this event. Waits for both.
   double seconds_since(const Event& start) const;
 
@@ -82,13 +99,16 @@ class KILN_API Stream {
 
   Device device() const;
 
+  /// Its `CUstream`, for the caller's own work. Null for the default stream, and off CUDA.
+  void* handle() const;
+
   /// Waits for the work so far, and throws if a kernel reported a fault.
   void synchronize() const;
 
   /// Marks the end of the work so far.
   Event record() const;
 
-  /// Holds later work back until `event` has happened.
+  /// Holds later work back until `event`, which may be another device's, has happened.
   void wait(const Event& event) const;
 
  private:

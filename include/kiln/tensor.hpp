@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iosfwd>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "kiln/device.hpp"
@@ -23,7 +25,8 @@ using Shape = std::vector<std::int64_t>;
 class KILN_API Tensor {
  public:
   /// Dense, row-major and uninitialised. Any stream may use it at once.
-  static Tensor empty(const Shape& shape, DType dtype, const Device& device);
+  static Tensor empty(const Shape& shape, DType dtype, const Device& device,
+                      MemoryKind memory = MemoryKind::device);
 
   /// A dense copy of host memory, which must hold exactly the tensor's bytes.
   static Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
@@ -31,8 +34,9 @@ class KILN_API Tensor {
 
   /// The caller's device memory, with no copy. It must outlive the work that uses it.
   static Tensor borrow(void* pointer, const Shape& shape, DType dtype, const Device& device);
+  /// `owner` is held for as long as the tensor or a view of it lasts.
   static Tensor borrow(void* pointer, const Shape& shape, const Shape& strides, DType dtype,
-                       const Device& device);
+                       const Device& device, std::shared_ptr<void> owner = nullptr);
 
   DType dtype() const;
   const Shape& shape() const;
@@ -40,12 +44,16 @@ class KILN_API Tensor {
   int rank() const;
   std::int64_t size() const;
   Device device() const;
+  MemoryKind memory() const;
 
   /// The device address of the element whose indices are all 0.
   void* data() const;
 
   /// Whether the elements are row-major with no gaps.
   bool is_dense() const;
+
+  /// Whether it was lent through DLPack for reading only. It is then refused as a result.
+  bool is_read_only() const;
 
   /// Another view of the same memory, `offset` elements on. Throws if it would reach outside.
   Tensor as_strided(const Shape& shape, const Shape& strides, std::int64_t offset = 0) const;
@@ -54,7 +62,7 @@ class KILN_API Tensor {
   std::vector<std::byte> to_bytes() const;
 
   /// A dense copy on `device`, made in order on the default streams.
-  Tensor to(const Device& device) const;
+  Tensor to(const Device& device, MemoryKind memory = MemoryKind::device) const;
 
  private:
   friend struct runtime::Access;
@@ -62,5 +70,10 @@ class KILN_API Tensor {
 
   std::shared_ptr<const runtime::TensorData> data_;
 };
+
+/// The elements as NumPy's `str` shows them: over 1000, only the three at each end of each axis.
+/// Waits for the device's default stream.
+KILN_API std::string to_string(const Tensor& tensor);
+KILN_API std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
 }  // namespace kiln

@@ -31,9 +31,9 @@ class CpuDevice final : public HostDevice {
     return fmt::format("{}, {} thread{}", target().cpu_model, threads, threads == 1 ? "" : "s");
   }
 
-  std::shared_ptr<Buffer> allocate(std::size_t bytes,
-                                   const std::shared_ptr<Stream>& /*stream*/) override {
-    return memory_.allocate(bytes);
+  void release_cached() override {
+    HostDevice::release_cached();
+    memory_.trim(0);
   }
 
   std::shared_ptr<Kernel> load(const Binary& binary, const std::string& entry) override {
@@ -59,7 +59,11 @@ class CpuDevice final : public HostDevice {
   }
 
  private:
-  CpuMemory memory_{HostDevice::memory_bytes()};
+  std::shared_ptr<Buffer> allocate_private(MemoryKind kind, std::size_t bytes) override {
+    return memory_.allocate(kind, bytes);
+  }
+
+  CpuMemory memory_{ledger(), memory_bytes()};
 };
 
 }  // namespace

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "base/error.hpp"
-
 namespace kiln::runtime {
 namespace {
 
@@ -30,40 +28,48 @@ void* try_allocate(std::size_t bytes) {
 
 }  // namespace
 
-class CpuMemory::CpuBuffer final : public Buffer {
+class CpuMemory::CpuBuffer final : public ListedBuffer {
  public:
-  CpuBuffer(CpuMemory& owner, Block block) : owner_(owner), block_(std::move(block)) {}
-  ~CpuBuffer() override { owner_.release(std::move(block_)); }
+  CpuBuffer(CpuMemory& owner, MemoryKind kind, Block block)
+      : ListedBuffer(owner.ledger_, kind, block.memory.get(), block.bytes),
+        owner_(owner),
+        block_(std::move(block)) {}
 
-  void* address() const override { return block_.memory.get(); }
+  ~CpuBuffer() override {
+    unlist();
+    if (kind() != MemoryKind::pinned) {
+      owner_.release(std::move(block_));
+    }
+  }
 
  private:
   CpuMemory& owner_;
   Block block_;
 };
 
-CpuMemory::CpuMemory(std::size_t total_bytes) : total_bytes_(total_bytes) {}
+CpuMemory::CpuMemory(Ledger& ledger, std::size_t total_bytes)
+    : ledger_(ledger), total_bytes_(total_bytes) {}
 
-std::shared_ptr<Buffer> CpuMemory::allocate(std::size_t bytes) {
+std::shared_ptr<Buffer> CpuMemory::allocate(MemoryKind kind, std::size_t bytes) {
   std::optional<Block> block;
-  if (bytes >= kSmallestKeptBytes) {
+  // What is kept counts against the limit, and pinned memory does not.
+  if (bytes >= kSmallestKeptBytes && kind != MemoryKind::pinned && !ledger_.is_over_limit()) {
     const std::scoped_lock lock(mutex_);
     block = free_.take(bytes, [](const Block&) { return true; });
   }
-  return std::make_shared<CpuBuffer>(*this, block ? *std::move(block) : fresh_block(bytes));
+  return std::make_shared<CpuBuffer>(*this, kind,
+                                     block ? *std::move(block) : fresh_block(kind, bytes));
 }
 
-CpuMemory::Block CpuMemory::fresh_block(std::size_t bytes) {
-  void* address = try_allocate(bytes);
-  if (address == nullptr) {
-    trim(0);
-    address = try_allocate(bytes);
-  }
-  if (address == nullptr) {
-    fail(ErrorKind::out_of_memory, "cpu is out of memory: {} bytes were asked for, and it has {}",
-         bytes, total_bytes_);
-  }
-  return {std::unique_ptr<void, Free>(address), bytes};
+CpuMemory::Block CpuMemory::fresh_block(MemoryKind kind, std::size_t bytes) {
+  const auto obtain = [&](Ledger::Charge charge) -> std::optional<Block> {
+    std::unique_ptr<void, Free> memory(try_allocate(bytes));
+    if (!memory) {
+      return std::nullopt;
+    }
+    return Block{std::move(charge), std::move(memory), bytes};
+  };
+  return ledger_.acquire(kind, bytes, obtain, [&] { trim(0); });
 }
 
 void CpuMemory::release(Block block) {

@@ -7,6 +7,7 @@
 
 #include "runtime/device.hpp"
 #include "runtime/free_list.hpp"
+#include "runtime/ledger.hpp"
 
 namespace kiln::runtime {
 
@@ -14,10 +15,13 @@ namespace kiln::runtime {
 /// system, and faulting their pages in again takes longer than most kernels do.
 class CpuMemory {
  public:
-  explicit CpuMemory(std::size_t total_bytes);
+  CpuMemory(Ledger& ledger, std::size_t total_bytes);
 
   /// The buffer must not outlive this object.
-  std::shared_ptr<Buffer> allocate(std::size_t bytes);
+  std::shared_ptr<Buffer> allocate(MemoryKind kind, std::size_t bytes);
+
+  /// Frees what is kept beyond `max_bytes`.
+  void trim(std::size_t max_bytes);
 
  private:
   class CpuBuffer;
@@ -27,14 +31,15 @@ class CpuMemory {
   };
 
   struct Block {
+    Ledger::Charge charge;
     std::unique_ptr<void, Free> memory;
     std::size_t bytes = 0;
   };
 
-  Block fresh_block(std::size_t bytes);
+  Block fresh_block(MemoryKind kind, std::size_t bytes);
   void release(Block block);
-  void trim(std::size_t max_bytes);
 
+  Ledger& ledger_;
   std::size_t total_bytes_;
   std::mutex mutex_;
   FreeList<Block> free_;

@@ -16,6 +16,7 @@ enum class Result : int {
   out_of_memory = 2,
   no_binary_for_gpu = 209,
   invalid_handle = 400,
+  not_ready = 600,
 };
 
 enum class DeviceAttribute : int {
@@ -129,6 +130,7 @@ struct LaunchConfiguration {
   X(cuGraphRetainUserObject, Result(GraphHandle, UserObjectHandle, unsigned, unsigned))           \
   X(cuEventCreate, Result(EventHandle*, unsigned))                                                \
   X(cuEventRecord, Result(EventHandle, StreamHandle))                                             \
+  X(cuEventQuery, Result(EventHandle))                                                            \
   X(cuEventSynchronize, Result(EventHandle))                                                      \
   X(cuEventElapsedTime, Result(float*, EventHandle, EventHandle))
 

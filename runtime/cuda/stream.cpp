@@ -30,6 +30,17 @@ class CudaEvent final : public runtime::Event {
     covered_.track->note_idle(covered_.tick);
   }
 
+  bool is_done() override {
+    const OutsideCapture scope(gpu_.context);
+    const Result result = driver_.cuEventQuery(handle_);
+    if (result == Result::not_ready) {
+      return false;
+    }
+    driver_.check(result, "look at an event");
+    covered_.track->note_idle(covered_.tick);
+    return true;
+  }
+
   double seconds_since(const Event& start) const override {
     const OutsideCapture scope(gpu_.context);
     float milliseconds = 0;

@@ -29,6 +29,7 @@ class CudaStream final : public runtime::Stream {
       : gpu_(gpu), driver_(gpu.context.driver), handle_(handle), track_(track), faults_(faults) {}
 
   runtime::Device& device() const override { return gpu_.device; }
+  void* handle() const override { return handle_; }
 
   void launch(const runtime::Kernel& kernel, const runtime::LaunchShape& shape,
               std::span<const std::byte> arguments) override;

@@ -3,9 +3,24 @@
 #include "runtime/emu/memory.hpp"
 #include "runtime/emu/module.hpp"
 #include "runtime/host_stream.hpp"
+#include "runtime/ledger.hpp"
 
 namespace kiln::runtime {
 namespace {
+
+class ChargedBuffer final : public ListedBuffer {
+ public:
+  ChargedBuffer(Ledger& ledger, MemoryKind kind, std::size_t bytes, Ledger::Charge charge,
+                std::shared_ptr<Buffer> memory)
+      : ListedBuffer(ledger, kind, memory->address(), bytes),
+        charge_(std::move(charge)),
+        memory_(std::move(memory)) {}
+  ~ChargedBuffer() override { unlist(); }
+
+ private:
+  Ledger::Charge charge_;
+  std::shared_ptr<Buffer> memory_;
+};
 
 class EmulatedDevice final : public HostDevice {
  public:
@@ -14,15 +29,6 @@ class EmulatedDevice final : public HostDevice {
 
   std::string description() const override {
     return fmt::format("{} emulated on the host, in waves of {}", target().name, target().wave);
-  }
-
-  std::shared_ptr<Buffer> allocate(std::size_t bytes,
-                                   const std::shared_ptr<Stream>& /*stream*/) override {
-    if (bytes > memory_bytes()) {
-      fail(ErrorKind::out_of_memory, "{} is out of memory: {} bytes were asked for, and it has {}",
-           name(), bytes, memory_bytes());
-    }
-    return memory_.allocate(bytes);
   }
 
   std::shared_ptr<Kernel> load(const Binary& binary, const std::string& entry) override {
@@ -36,6 +42,14 @@ class EmulatedDevice final : public HostDevice {
   }
 
  private:
+  std::shared_ptr<Buffer> allocate_private(MemoryKind kind, std::size_t bytes) override {
+    const auto obtain = [&](Ledger::Charge charge) {
+      return std::optional(std::make_shared<ChargedBuffer>(ledger(), kind, bytes, std::move(charge),
+                                                           memory_.allocate(bytes)));
+    };
+    return ledger().acquire(kind, bytes, obtain, [] {});
+  }
+
   emu::GlobalMemory memory_;
 };
 

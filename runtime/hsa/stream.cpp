@@ -22,6 +22,11 @@ class SignalEvent final : public Event {
 
   void synchronize() override { signal_->wait_for(0); }
 
+  bool is_done() override {
+    gpu_.poll_for_failure();
+    return signal_->value() == 0;
+  }
+
   double seconds_since(const Event& start) const override {
     const auto ticks =
         static_cast<std::int64_t>(timestamp() - static_cast<const SignalEvent&>(start).timestamp());

@@ -324,6 +324,11 @@ Result cuEventRecord(EventHandle event, StreamHandle stream) {
   });
 }
 
+Result cuEventQuery(EventHandle event) {
+  return unsafe_in_capture(
+      [&](Model&) { return event->stream->finished < event->position ? kNotReady : kDone; });
+}
+
 Result cuEventSynchronize(EventHandle event) {
   return unsafe_in_capture([&](Model&) {
     event->stream->run_until(event->position);

@@ -1,0 +1,98 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/dtype.hpp"
+#include "base/error.hpp"
+#include "kiln/memory.hpp"
+#include "runtime/access.hpp"
+#include "runtime/host_stream.hpp"
+
+namespace kiln {
+namespace runtime {
+namespace {
+
+std::string type_in_words(const TensorData& tensor) {
+  return fmt::format("{}[{}]", dtype_name(tensor.dtype), fmt::join(tensor.shape, ", "));
+}
+
+void check_copy(const TensorData& to, const TensorData& from) {
+  if (to.dtype != from.dtype || to.shape != from.shape) {
+    fail(to.dtype != from.dtype ? ErrorKind::dtype : ErrorKind::shape,
+         "copy: the source is {}, but the destination is {}", type_in_words(from),
+         type_in_words(to));
+  }
+  if (!to.layout.dense || !from.layout.dense) {
+    fail(ErrorKind::argument, "copy: the {} is strided; Tensor::to and eval make dense copies",
+         to.layout.dense ? "source" : "destination");
+  }
+  if (to.read_only) {
+    fail(ErrorKind::argument, "copy: the destination is read-only");
+  }
+  if (to.touched.overlaps(from.touched) && to.address != from.address) {
+    fail(ErrorKind::argument, "copy: the source and the destination overlap");
+  }
+}
+
+bool is_on_host(const TensorData& tensor) {
+  return dynamic_cast<const HostDevice*>(tensor.device) != nullptr;
+}
+
+void copy_through_host(Stream& writer, void* to, Stream& reader, const void* from,
+                       std::size_t bytes) {
+  constexpr std::size_t kPieceBytes = std::size_t{16} << 20;
+  std::vector<std::byte> piece(std::min(bytes, kPieceBytes));
+  for (std::size_t done = 0; done < bytes; done += piece.size()) {
+    const std::size_t count = std::min(piece.size(), bytes - done);
+    reader.copy_to_host(piece.data(), static_cast<const std::byte*>(from) + done, count);
+    writer.copy_to_device(static_cast<std::byte*>(to) + done, piece.data(), count);
+  }
+}
+
+/// Between devices that know nothing of each other, so the host does the waiting.
+void copy_between_strangers(Stream& stream, const TensorData& to, const TensorData& from,
+                            std::size_t bytes) {
+  const auto stream_for = [&](const TensorData& tensor) -> Stream& {
+    return tensor.device == &stream.device() ? stream : *tensor.device->default_stream();
+  };
+  Stream& writer = stream_for(to);
+  Stream& reader = stream_for(from);
+  if (&writer != &stream && &reader != &stream) {
+    stream.synchronize();
+  }
+  if (is_on_host(from)) {
+    writer.copy_to_device(to.address, from.address, bytes);
+  } else if (is_on_host(to)) {
+    reader.copy_to_host(to.address, from.address, bytes);
+  } else {
+    copy_through_host(writer, to.address, reader, from.address, bytes);
+  }
+  if (&writer != &stream) {
+    writer.record()->synchronize();
+  }
+}
+
+}  // namespace
+}  // namespace runtime
+
+void copy(const Stream& stream, const Tensor& to, const Tensor& from) {
+  runtime::Stream& queue = *runtime::Access::of(stream);
+  const runtime::TensorData& target = runtime::Access::of(to);
+  const runtime::TensorData& source = runtime::Access::of(from);
+  runtime::check_copy(target, source);
+  const auto bytes = static_cast<std::size_t>(storage_bytes(source.dtype, source.size));
+  if (bytes == 0 || target.address == source.address) {
+    return;
+  }
+  const runtime::Device* own = &queue.device();
+  if (target.device == own && source.device == own) {
+    queue.copy_on_device(target.address, source.address, bytes);
+  } else if ((target.device == own && own->is_peer(*source.device)) ||
+             (source.device == own && own->is_peer(*target.device))) {
+    queue.copy_with_peer(*target.device, target.address, *source.device, source.address, bytes);
+  } else {
+    runtime::copy_between_strangers(queue, target, source, bytes);
+  }
+}
+
+}  // namespace kiln
