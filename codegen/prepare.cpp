@@ -1,8 +1,10 @@
 #include "codegen/prepare.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <unordered_map>
 
+#include "ir/attention.hpp"
 #include "ir/fusion/fusion.hpp"
 
 namespace kiln::codegen {
@@ -73,6 +75,36 @@ NodePtr outer_product(const Node& product, std::vector<NodePtr> operands) {
                    std::move(operands));
 }
 
+// An Attention with a product and scores of its own, which nothing else can then ask to have
+// stored.
+NodePtr with_own_scores(const Node& attention,
+                        const std::function<NodePtr(const NodePtr&)>& replaced) {
+  const NodePtr& product = attention.operands[ir::Attention::kProduct];
+  if (attention.size() == 0 || is_empty(product)) {
+    return zeros(attention.dtype, attention.shape);
+  }
+  std::unordered_map<const Node*, NodePtr> copies;
+  const auto copy_of = [&](const Node& node) {
+    std::vector<NodePtr> operands;
+    for (const NodePtr& operand : node.operands) {
+      const auto found = copies.find(operand.get());
+      operands.push_back(found != copies.end() ? found->second : replaced(operand));
+    }
+    return make_node(node.op, node.dtype, node.shape, std::move(operands));
+  };
+  // Heads with no elements are given one, which is zero.
+  for (int number = 0; number < 2 && is_empty(product->operands[0]); ++number) {
+    ir::Indices shape = product->operands[number]->shape;
+    shape[shape.size() - 1 - number] = 1;
+    copies[product->operands[number].get()] = zeros(attention.dtype, shape);
+  }
+  copies[product.get()] = copy_of(*product);
+  for (const NodePtr& step : score_steps(product, attention.operands[ir::Attention::kScores])) {
+    copies[step.get()] = copy_of(*step);
+  }
+  return copy_of(attention);
+}
+
 NodePtr rewritten(const NodePtr& node, std::vector<NodePtr> operands) {
   // Nothing reads an empty value, so what it is computed from does not matter.
   if (is_empty(node) || (node->is<ir::MatMul>() && is_empty(operands[0]))) {
@@ -103,6 +135,10 @@ std::vector<NodePtr> prepare_outputs(const ir::Graph& graph) {
     return found == replacements.end() ? node : found->second;
   };
   for (const NodePtr& node : topological_order(graph.outputs)) {
+    if (node->is<ir::Attention>()) {
+      replacements.emplace(node.get(), with_own_scores(*node, replaced));
+      continue;
+    }
     std::vector<NodePtr> operands;
     std::ranges::transform(node->operands, std::back_inserter(operands), replaced);
     if (NodePtr result = rewritten(node, std::move(operands)); result != node) {

@@ -150,7 +150,11 @@ Indices reduced_shape(const Node& reduce) {
 Indices position_under_anchor(const Node& anchor, int number, Indices position,
                               const Axes& columns) {
   if (anchor.is<MatMul>()) {
-    position[position.size() - 1 - number] = offset_in(columns);
+    position[position.size() - 1 - number] = columns.back().variable;
+  }
+  if (anchor.is<Attention>()) {
+    position[position.size() - (number == Attention::kValues ? 2 : 1)] = columns.front().variable;
+    position.resize(anchor.operands[number]->rank());
   }
   if (!anchor.is<Reduce>()) {
     return position;
@@ -174,7 +178,8 @@ bool is_anchor(const Node& node) {
   if (const auto* scan = node.as<Scan>()) {
     return node.shape[scan->axis] != 1;
   }
-  return node.is<MatMul>() || (node.is<Reduce>() && product(reduced_shape(node)) != 1);
+  return node.is<MatMul>() || node.is<Attention>() ||
+         (node.is<Reduce>() && product(reduced_shape(node)) != 1);
 }
 
 }  // namespace kiln::ir

@@ -56,7 +56,8 @@ Indices reduced_shape(const Node& reduce);
 /// Where a Concat reads `piece`, which starts at `start`.
 Indices position_in_piece(const Node& piece, int axis, const Index& start, Indices position);
 
-/// Whether `node` shapes its kernel: a MatMul, or a Reduce or Scan over more than one element.
+/// Whether `node` shapes its kernel: a MatMul, an Attention, or a Reduce or Scan over more than one
+/// element.
 bool is_anchor(const Node& node);
 
 }  // namespace kiln::ir

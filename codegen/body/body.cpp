@@ -166,9 +166,12 @@ void Body::remove_unused_steps() {
 }
 
 void Body::simplify_axes() {
-  if (kind == ir::Group::Kind::matmul) {
+  if (kind == ir::Group::Kind::matmul || kind == ir::Group::Kind::attention) {
     const Axes matrix(rows.end() - 2, rows.end());
     rows.resize(rows.size() - 2);
+    if (kind == ir::Group::Kind::attention) {
+      split_divided_axes(*this, rows);  // Parts the heads of the keys from those that share one.
+    }
     join_neighbours(*this, rows);
     rows = joined(rows, matrix);
     return;

@@ -29,7 +29,8 @@ class BodyBuilder {
       : group_(group), placement_(placement) {
     body_ = {.kind = group.kind, .rows = group.rows, .columns = group.columns};
     note_size(size_of(group.rows));
-    note_size(size_of(group.columns));
+    note_size(is_attention() ? group.columns[0].extent + group.columns[1].extent
+                             : size_of(group.columns));
   }
 
   Body build() && {
@@ -60,7 +61,7 @@ class BodyBuilder {
   // The group has the axes of what it writes, each of which is a part of one of the product's.
   void adopt_axes_of_product() {
     const Node& product = *group_.products[0];
-    body_.tf32 = product.as<ir::MatMul>()->tf32;
+    body_.tf32 = product.is<ir::MatMul>() && product.as<ir::MatMul>()->tf32;
     body_.rows.clear();
     Indices variables;
     Indices values;
@@ -141,6 +142,18 @@ class BodyBuilder {
     }
   }
 
+  bool is_attention() const { return group_.kind == ir::Group::Kind::attention; }
+
+  // No index counts through all the scores of an attention, unless they are reshaped or stored.
+  void note_size(const Node& node) {
+    if (is_attention() && node.rank() > 1 && group_.members.contains(&node) &&
+        !node.is<ir::Reshape>()) {
+      std::ranges::for_each(node.shape, [&](const Index& size) { note_size(size); });
+    } else {
+      note_size(node.size());
+    }
+  }
+
   int add(Step step) {
     for (const int operand : step.operands) {
       step.stage = std::max(step.stage, body_.steps[operand].stage);
@@ -186,11 +199,11 @@ class BodyBuilder {
 
   int value(const Node& start, Indices position, int mask) {
     const Node* node = &start;
-    note_size(node->size());
+    note_size(*node);
     while (node->is_view() && group_.members.contains(node)) {
       position = position_under_view(*node, position);
       node = node->operands[0].get();
-      note_size(node->size());
+      note_size(*node);
     }
     // An anchor has one value a row, and a constant one in all.
     const bool is_unique =
@@ -246,6 +259,9 @@ class BodyBuilder {
       const int data = operand(node, 0, source.position, both(mask, source.valid));
       return element(ElementOp::where, node.dtype, {source.valid, data, constant({node.dtype, 0})});
     }
+    if (is_attention() && is_anchor(node)) {
+      return attended(node, position);
+    }
     if (node.is<ir::MatMul>()) {
       return multiplied(node, position);
     }
@@ -265,6 +281,17 @@ class BodyBuilder {
     const int sum = add({.kind = Step::Kind::reduce, .dtype = node.dtype, .operands = {term}});
     body_.products.push_back({factors[0], factors[1], sum});
     return sum;
+  }
+
+  // An Attention or its product: a reduction whose operands are the node's own.
+  int attended(const Node& node, const Indices& position) {
+    Step step = {.kind = Step::Kind::reduce, .dtype = node.dtype == f64 ? f64 : f32};
+    for (int number = 0; number < std::ssize(node.operands); ++number) {
+      step.operands.push_back(operand(
+          node, number, position_under_anchor(node, number, position, group_.columns), kNoStep));
+    }
+    const int sum = add(std::move(step));
+    return node.is<ir::Attention>() ? element(ElementOp::cast, node.dtype, {sum}) : sum;
   }
 
   int combined(const Node& node, const Indices& position, int mask) {

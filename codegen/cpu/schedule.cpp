@@ -1,3 +1,4 @@
+#include "codegen/attention/schedule.hpp"
 #include "codegen/cpu/schedule.hpp"
 
 #include <algorithm>
@@ -144,6 +145,9 @@ void schedule_for_cpu(ProgramBuilder& program, Body body) {
   }
   if (body.kind == ir::Group::Kind::matmul) {
     return cpu::schedule_product({program, std::move(body)});
+  }
+  if (body.kind == ir::Group::Kind::attention) {
+    return schedule_attention(program, std::move(body));
   }
   if (body.stores[0].accumulates) {
     cpu::add_in_order(body);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/attention/schedule.hpp"
 #include "codegen/matmul/schedule.hpp"
 #include "codegen/sort/schedule.hpp"
 
@@ -19,6 +20,8 @@ void schedule_for_gpu(ProgramBuilder& program, Body body) {
       return gpu::schedule_reduce(program, std::move(body));
     case ir::Group::Kind::matmul:
       return schedule_matmul(program, std::move(body));
+    case ir::Group::Kind::attention:
+      return schedule_attention(program, std::move(body));
     case ir::Group::Kind::scan:
       return gpu::schedule_scan(program, std::move(body));
     case ir::Group::Kind::sort:

@@ -36,6 +36,11 @@ class Printer {
     if (kernel_.starts_early) {
       writer_.require(Section::overlap);
     }
+    if (kernel_.definitions_use_prelude) {
+      for (const Section section : {Section::bf16, Section::f16, Section::approximate}) {
+        writer_.require(section);
+      }
+    }
     declare_shared_buffers();
     print_body(kernel_.body);
     return writer_.finish(

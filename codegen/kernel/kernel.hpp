@@ -169,6 +169,7 @@ struct Kernel {
   /// `await_predecessor` before it touches global memory.
   bool starts_early = false;
   std::string definitions;  ///< The template that `foreign` calls, with its configuration.
+  bool definitions_use_prelude = false;  ///< Its 16-bit floats and approximate instructions.
   /// The users' functions that `foreign` calls. Number N is in the namespace `scalar_function_N`.
   std::vector<std::shared_ptr<const ir::ScalarSource>> functions;
   Checks checks;      ///< Those that it was made with.

@@ -24,10 +24,14 @@ constexpr int kMostUnrolledCost = 2048;
 }  // namespace
 
 Definitions::Definitions(const Problem& problem, DType dtype)
-    : text_(fmt::format("typedef {} Sum;\n", dtype_name(problem.sum_dtype()))) {
-  constant("kWave", problem.program().target().wave);
-  constant("kInputBytes", dtype_bytes(dtype));
+    : Definitions(problem.program().target(), dtype, problem.sum_dtype()) {
   constant("kProducts", problem.products());
+}
+
+Definitions::Definitions(const Target& target, DType dtype, DType sum)
+    : text_(fmt::format("typedef {} Sum;\n", dtype_name(sum))) {
+  constant("kWave", target.wave);
+  constant("kInputBytes", dtype_bytes(dtype));
 }
 
 void Definitions::constant(std::string_view name, std::int64_t value) {

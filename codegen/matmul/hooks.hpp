@@ -20,6 +20,7 @@ class Definitions {
  public:
   /// Starts with the constants that every template has. It is to read operands of `dtype`.
   Definitions(const Problem& problem, DType dtype);
+  Definitions(const Target& target, DType dtype, DType sum);
 
   void constant(std::string_view name, std::int64_t value);
   void append(std::string_view text);

@@ -22,15 +22,6 @@ constexpr std::int64_t kMostElements = std::int64_t{1} << 36;
 constexpr std::array kSizeClasses = {16, 64, 128, 256, 512, 1024, 2048, 4096};
 constexpr std::array kBatchClasses = {1, 4, 16, 64};
 
-std::int64_t estimate(Assumptions& assumptions, const Index& size, std::span<const int> classes) {
-  if (size.constant()) {
-    return size.offset();
-  }
-  const auto found =
-      std::ranges::find_if(classes, [&](int top) { return assumptions.at_most(size, top); });
-  return found == classes.end() ? std::int64_t{2} * classes.back() : *found;
-}
-
 // A body may not have an axis of one element, or of a variable that nothing uses, unless it is a
 // matmul.
 Body with_plain_axes(Body body, ir::Group::Kind kind) {
@@ -42,6 +33,15 @@ Body with_plain_axes(Body body, ir::Group::Kind kind) {
 }
 
 }  // namespace
+
+std::int64_t estimate(Assumptions& assumptions, const Index& size, std::span<const int> classes) {
+  if (size.constant()) {
+    return size.offset();
+  }
+  const auto found =
+      std::ranges::find_if(classes, [&](int top) { return assumptions.at_most(size, top); });
+  return found == classes.end() ? std::int64_t{2} * classes.back() : *found;
+}
 
 Problem::Problem(ProgramBuilder& program, Body body) : program_(&program), body_(std::move(body)) {
   // With no load, every window lies in the padding.

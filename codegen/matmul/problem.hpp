@@ -32,6 +32,10 @@ struct Sizes {
   std::int64_t depth = 1;
 };
 
+/// `size`, or if it is named the first of `classes` that it is within, or else twice the last.
+std::int64_t estimate(Assumptions& assumptions, const ir::Index& size,
+                      std::span<const int> classes);
+
 /// Operand 0 is the left one. The others are on the right, one for each product.
 class Problem {
  public:

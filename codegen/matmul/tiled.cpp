@@ -10,6 +10,7 @@
 #include "codegen/schedule/walk.hpp"
 
 namespace kiln::embedded {
+extern const std::string_view matmul_copy;
 extern const std::string_view matmul_tile;
 extern const std::string_view matmul_tile_scalar;
 extern const std::string_view matmul_tile_units;
@@ -53,14 +54,6 @@ constexpr auto kShapes = std::to_array<TiledShape>({
     {1, 2, 32, 32},
     {1, 2, 16, 32},
 });
-
-// What a block may have on every card of the generation.
-int shared_limit(const Target& target) {
-  if (target.backend == Backend::hip || target.generation < 80) {
-    return 64 * 1024;
-  }
-  return target.generation == 80 ? 163 * 1024 : target.generation == 90 ? 227 * 1024 : 99 * 1024;
-}
 
 std::string name_of(const TiledShape& shape) {
   return fmt::format("{} {}x{} by {}x{} waves, {} stages of {} bytes{}",
@@ -107,6 +100,7 @@ std::string definitions_of(const Problem& problem, const TiledShape& shape, cons
   definitions.constant("kSharedBytes", shared_bytes);
   definitions.constant("kLeftIsWindows", problem.image() != nullptr ? 1 : 0);
   patch.define(definitions);
+  definitions.append(embedded::matmul_copy);
   definitions.append(embedded::matmul_tile);
   if (shape.unit) {
     shape.unit->define(definitions);

@@ -72,15 +72,24 @@ void Unit::define(Definitions& definitions) const {
 }
 
 std::optional<Unit> unit_for(const Problem& problem) {
-  const Target& target = problem.program().target();
   const DType given = problem.input_dtype();
   // Every fp8 value is an f16.
   const DType dtype = given == f8e4m3 || given == f8e5m2 ? f16 : given;
-  const bool tf32 = dtype == f32 && problem.body().tf32;
+  return unit_for(problem.program().target(), dtype, dtype == f32 && problem.body().tf32);
+}
+
+std::optional<Unit> unit_for(const Target& target, DType dtype, bool tf32) {
   if (target.backend == Backend::cuda) {
     return nvidia_unit(target, dtype, tf32);
   }
   return target.generation == 9 ? mfma_unit(target, dtype, tf32) : wmma_unit(target, dtype);
+}
+
+int shared_limit(const Target& target) {
+  if (target.backend == Backend::hip || target.generation < 80) {
+    return 64 * 1024;
+  }
+  return target.generation == 80 ? 163 * 1024 : target.generation == 90 ? 227 * 1024 : 99 * 1024;
 }
 
 }  // namespace kiln::codegen::matmul

@@ -23,6 +23,9 @@ ir::Index arithmetic_of(const ir::Node& node) {
   if (node.is<ir::MatMul>()) {
     return node.size() * node.operands[0]->shape.back() * 2;
   }
+  if (node.is<ir::Attention>()) {
+    return node.size() * node.operands[ir::Attention::kProduct]->shape.back() * 2;
+  }
   if (node.is<ir::Reduce>() || node.is<ir::Scan>()) {
     return node.operands[0]->size();
   }
@@ -45,7 +48,7 @@ void describe_work(const ir::Group& group, Body& body) {
     return total;
   });
   if (!group.products.empty()) {
-    body.multiplies = group.products.front()->operands[0]->dtype;
+    body.multiplies = group.products.front()->operands.back()->dtype;
   }
 }
 

@@ -42,6 +42,12 @@ const Node& under_views(const Node& node) {
   return *source;
 }
 
+// The Transpose that a reshape above it reads in order, if `operand` is made so; else null.
+const Node* transpose_under_reshape(const Node& operand) {
+  const Node* node = operand.is<Reshape>() ? operand.operands[0].get() : nullptr;
+  return node != nullptr && node->is<Transpose>() ? node : nullptr;
+}
+
 }  // namespace
 
 Epilogues::Epilogues(std::span<const NodePtr> order) {
@@ -54,6 +60,18 @@ Epilogues::Epilogues(std::span<const NodePtr> order) {
       ++traces[operand.get()].consumers;
     }
   }
+  const auto note_operand = [&](const Node& operand) {
+    const Node& source = under_views(operand);
+    const Trace& upstream = traces.at(&source);
+    // Heads that are put side by side are stored that way, so that they are a plain matrix.
+    const Node* joined_heads = transpose_under_reshape(operand);
+    if (joined_heads != nullptr && upstream.anchor >= 0 &&
+        order[upstream.anchor]->is<Attention>()) {
+      stored_operands_.insert(joined_heads);
+    } else if (upstream.anchor >= 0 || upstream.loaded_bits >= dtype_bits(source.dtype)) {
+      stored_operands_.insert(&source);
+    }
+  };
   std::vector<int> open_uses(order.size());  // By product: the uses of its values that are to come.
   for (int number = 0; number < std::ssize(order); ++number) {
     const Node& node = *order[number];
@@ -69,6 +87,9 @@ Epilogues::Epilogues(std::span<const NodePtr> order) {
     }
     trace.anchor = is_anchor(node) ? number : trace.anchor;
 
+    if (node.is<Attention>()) {
+      note_operand(*node.operands[Attention::kValues]);
+    }
     if (node.is<MatMul>()) {
       trace.narrowest_bits = bits;
       open_uses[number] = trace.consumers;
@@ -78,11 +99,7 @@ Epilogues::Epilogues(std::span<const NodePtr> order) {
           stored_operands_.insert(&under_views(*windowed->image));
           continue;
         }
-        const Node& source = under_views(*operand);
-        const Trace& upstream = traces.at(&source);
-        if (upstream.anchor >= 0 || upstream.loaded_bits >= dtype_bits(source.dtype)) {
-          stored_operands_.insert(&source);
-        }
+        note_operand(*operand);
       }
       continue;
     }

@@ -11,6 +11,7 @@
 #include "ir/fusion/group_graph.hpp"
 #include "ir/fusion/legality.hpp"
 #include "ir/fusion/profit.hpp"
+#include "ir/fusion/score_nodes.hpp"
 
 namespace kiln::ir {
 namespace {
@@ -44,16 +45,21 @@ bool takes_more_writes(const Group& group) {
          group.kind != Group::Kind::custom && group.writes[0].value == group.writes[0].into;
 }
 
+bool multiplies_matrices(const Group& group) {
+  return group.kind == Group::Kind::matmul || group.kind == Group::Kind::attention;
+}
+
 // The axes over which the group computes, and can store, whatever is not an anchor.
 Axes point_axes(const Group& group) {
-  return group.kind == Group::Kind::matmul ? group.rows : joined(group.rows, group.columns);
+  return multiplies_matrices(group) ? group.rows : joined(group.rows, group.columns);
 }
 
 void adopt(Group& group, const Node& anchor, AnchorFit fit) {
   ensure(fit.refusal.empty(), "an anchor was put in a kernel that it does not fit");
-  group.kind = anchor.is<MatMul>() ? Group::Kind::matmul
-               : anchor.is<Scan>() ? Group::Kind::scan
-                                   : Group::Kind::reduce;
+  group.kind = anchor.is<MatMul>()      ? Group::Kind::matmul
+               : anchor.is<Attention>() ? Group::Kind::attention
+               : anchor.is<Scan>()      ? Group::Kind::scan
+                                        : Group::Kind::reduce;
   group.rows = std::move(fit.rows);
   group.columns = std::move(fit.columns);
 }
@@ -61,7 +67,11 @@ void adopt(Group& group, const Node& anchor, AnchorFit fit) {
 class Fuser {
  public:
   Fuser(const FusionRequest& request, std::vector<NodePtr> order)
-      : fuse_(request.fuse), order_(std::move(order)), profit_(order_), epilogues_(order_) {
+      : fuse_(request.fuse),
+        order_(std::move(order)),
+        profit_(order_),
+        epilogues_(order_),
+        score_nodes_(order_) {
     for (const FusionRequest::Output& output : request.outputs) {
       ++outputs_[output.node.get()];
       if (output.overwrites != nullptr) {
@@ -85,6 +95,9 @@ class Fuser {
     }
     if (node.is<CustomResult>() || node.is<CustomCall>()) {
       return place_custom(node);
+    }
+    if (is_placed_in_attention(node)) {
+      return;
     }
     if (node.is<ScatterAdd>() || node.is<ArgSort>() || updates_in_place(node)) {
       return place_alone(node);
@@ -116,6 +129,26 @@ class Fuser {
         read(*writer, *use.group);
       }
     }
+  }
+
+  // Computes a part of a score or a mask in each attention that can, and says whether that is all.
+  bool is_placed_in_attention(const Node& node) {
+    const bool must = score_nodes_.follows_product(node);
+    if (!must && !score_nodes_.is_better_computed(node)) {
+      return false;
+    }
+    std::vector<GrowingGroup*> takers = graph_.users_of(node);
+    std::erase_if(takers, [&](const GrowingGroup* user) {
+      return user->kind != Group::Kind::attention || (!must && !fit(node, *user).refusal.empty());
+    });
+    for (const Use& use : graph_.take_uses(node)) {
+      if (std::ranges::find(takers, use.group) != takers.end()) {
+        compute(node, use);
+      } else {
+        graph_.add_use(node, use);
+      }
+    }
+    return graph_.uses_of(node).empty() && !outputs_.contains(&node);
   }
 
   // The end of an epilogue stands in for its product, which it brings along.
@@ -253,7 +286,7 @@ class Fuser {
     if (!fuse_ && !node.is_view()) {
       return {.refusal = "fusion is turned off"};
     }
-    if (group.kind == Group::Kind::matmul && epilogues_.is_stored_operand(node)) {
+    if (multiplies_matrices(group) && epilogues_.is_stored_operand(node)) {
       return {.refusal = "a matmul reads each of its elements many times"};
     }
     int uses = 0;
@@ -412,10 +445,12 @@ class Fuser {
       return;
     }
     ++group.anchors;
-    adopt(group, node, fit_anchor(group, node, use.position));
-    if (node.is<MatMul>()) {
-      group.products.push_back(&node);
-      group.product_position = use.position;
+    if (!score_nodes_.follows_product(node)) {
+      adopt(group, node, fit_anchor(group, node, use.position));
+      if (multiplies_matrices(group)) {
+        group.products.push_back(&node);
+        group.product_position = use.position;
+      }
     }
     for (int number = 0; number < std::ssize(node.operands); ++number) {
       graph_.add_use(*node.operands[number],
@@ -472,6 +507,7 @@ class Fuser {
   std::vector<NodePtr> order_;
   ProfitModel profit_;
   Epilogues epilogues_;
+  ScoreNodes score_nodes_;
   GroupGraph graph_;
   std::unordered_map<const Node*, int> outputs_;  ///< How many results each node is.
   std::unordered_map<const Node*, const Node*> overwritten_by_;

@@ -58,7 +58,15 @@ AnchorFit fit_matmul(const Group& group, const Node& product, const Indices& pos
     }
     return fit;
   }
-  add_axes(fit.columns, Indices{product.operands[0]->shape.back()});
+  if (product.is<Attention>()) {
+    // Its schedules count on having both columns, even if one has a single element.
+    const Node& scores = *product.operands[Attention::kProduct];
+    for (const Index& extent : {scores.shape.back(), scores.operands[0]->shape.back()}) {
+      fit.columns.push_back({Index::variable(extent == 1 ? 2 : extent), extent});
+    }
+  } else {
+    add_axes(fit.columns, Indices{product.operands[0]->shape.back()});
+  }
   const auto stays_on_one_axis = [&](const Axis& axis) {
     const auto moves = [&](const Index& index) { return depends_on(index, axis.variable); };
     return std::ranges::count_if(position, moves) == 1;
@@ -75,6 +83,10 @@ AnchorFit fit_matmul(const Group& group, const Node& product, const Indices& pos
 AnchorFit fit_anchor(const Group& group, const Node& anchor, const Indices& position) {
   if (anchor.is<MatMul>() &&
       (group.kind == Group::Kind::map || group.kind == Group::Kind::matmul)) {
+    return fit_matmul(group, anchor, position);
+  }
+  if (anchor.is<Attention>() &&
+      (group.kind == Group::Kind::map || std::ranges::count(group.products, &anchor) != 0)) {
     return fit_matmul(group, anchor, position);
   }
   if (anchor.is<Scan>() && group.kind == Group::Kind::map) {

@@ -1,0 +1,200 @@
+// The configurations of templates/flash.cuh.
+#include <algorithm>
+#include <bit>
+
+#include "base/arithmetic.hpp"
+#include "base/dtype.hpp"
+#include "codegen/attention/candidate.hpp"
+#include "codegen/attention/hooks.hpp"
+#include "codegen/matmul/unit.hpp"
+
+namespace kiln::embedded {
+extern const std::string_view attention_flash;
+extern const std::string_view attention_units;
+extern const std::string_view matmul_copy;
+}  // namespace kiln::embedded
+
+namespace kiln::codegen::attention {
+namespace {
+
+using ir::Index;
+using matmul::Unit;
+
+constexpr int kFewestKeysOfWave = 32;
+constexpr int kSwizzleBytes = 128;
+constexpr int kMostAmdChannels = 128;
+constexpr int kMostStages = 4;
+constexpr int kFewestKeysInSplit = 256;
+// What is left of a thread's 255 registers for queries, scores and sums.
+constexpr int kMostTileRegisters = 208;
+
+struct FlashShape {
+  int waves_down;
+  int waves_across;
+  int units_down;
+  int wave_keys;
+  int stages = 2;
+  int splits = 1;
+  int depth = 0;     ///< With padding.
+  int channels = 0;  ///< Of a tile.
+
+  static int pitch(int width) {
+    return static_cast<int>(round_up(std::int64_t{2} * width, kSwizzleBytes));
+  }
+
+  int waves() const { return waves_down * waves_across; }
+  int rows() const { return waves_down * units_down * Unit::kSide; }
+  int keys() const { return waves_across * wave_keys; }
+  int stage_bytes() const { return keys() * (pitch(depth) + pitch(channels)); }
+  int patch_pitch() const { return channels + 4; }
+  int shared_bytes() const {
+    return std::max(stages * stage_bytes(),
+                    waves() * Unit::kSide * patch_pitch() * dtype_bytes(f32));
+  }
+  int registers(const Target& target) const {
+    return units_down * Unit::kSide * (depth / 2 + wave_keys + channels) / target.wave;
+  }
+
+  std::string name(const Unit& unit) const {
+    return fmt::format("{} {} rows by {} keys, {}x{} waves, {} stages{}", unit.name, rows(), keys(),
+                       waves_down, waves_across, stages,
+                       splits > 1 ? fmt::format(", keys in {}", splits) : "");
+  }
+};
+
+std::string flash_definitions(const Hooks& hooks, const Unit& unit, const FlashShape& shape) {
+  matmul::Definitions definitions = hooks.definitions();
+  definitions.constant("kWavesDown", shape.waves_down);
+  definitions.constant("kWavesAcross", shape.waves_across);
+  definitions.constant("kUnitsDown", shape.units_down);
+  definitions.constant("kWaveKeys", shape.wave_keys);
+  definitions.constant("kDepth", shape.depth);
+  definitions.constant("kChannels", shape.channels);
+  definitions.constant("kKeyPitch", FlashShape::pitch(shape.depth));
+  definitions.constant("kValuePitch", FlashShape::pitch(shape.channels));
+  definitions.constant("kPatchPitch", shape.patch_pitch());
+  definitions.constant("kStages", shape.stages);
+  definitions.constant("kSharedBytes", shape.shared_bytes());
+  unit.define(definitions);
+  definitions.append(embedded::matmul_copy);
+  definitions.append(embedded::attention_units);
+  definitions.append(embedded::attention_flash);
+  return std::move(definitions).text();
+}
+
+void launch_flash(const Problem& problem, const Unit& unit, const FlashShape& shape) {
+  KernelWriter writer(problem.program(), problem.body(), "attention");
+  Builder& builder = writer.builder();
+  IndexEmitter& indices = writer.indices();
+  const Hooks hooks(problem, kVectorAlignment / dtype_bytes(problem.input_dtype()));
+  builder.kernel().definitions = flash_definitions(hooks, unit, shape);
+  if (writer.target().backend == Backend::cuda) {
+    builder.kernel().min_blocks = 1;
+    builder.kernel().dynamic_shared_bytes = writer.target().emulated ? 0 : shape.shared_bytes();
+  }
+
+  const ir::Axes batch = problem.batch();
+  const Index tiles = ceil_div(problem.rows(), shape.rows());
+  const ir::Indices grid = {size_of(batch), tiles,
+                            ceil_div(problem.channels().extent, shape.channels)};
+  writer.launch(
+      product(grid), shape.waves() * writer.target().wave, shape.name(unit),
+      [&](const Index& block) {
+        const ir::Indices place = unflatten(block, grid);
+        const ir::Indices batch_position = unflatten(place[0], extents_of(batch));
+        const Index channel = place[2] * shape.channels;
+        const auto narrow = [&](const Index& index) {
+          return builder.cast(indices.emit(index), i32);
+        };
+        const auto address = [&](const Matrix& matrix) {
+          return builder.address(writer.buffer(matrix.tensor));
+        };
+        // Later rows tend to have more keys, so they start first.
+        std::vector<Value> operands = {narrow(place[0]),
+                                       narrow((tiles - 1 - place[1]) * shape.rows()),
+                                       narrow(channel),
+                                       narrow(problem.splits() == 1 ? 0 : batch_position[0]),
+                                       narrow(problem.splits()),
+                                       address(problem.matrix(Operand::queries).value()),
+                                       hooks.start_of(writer, Operand::queries)};
+        const Point corner(writer, problem.position({.batch = batch_position, .channel = channel}),
+                           1);
+        for (const Operand operand : {Operand::keys, Operand::values}) {
+          const Matrix matrix = problem.matrix(operand).value();
+          const Index start = corner.locate(corner.steps()[problem.step_of(operand)].index);
+          operands.insert(operands.end(),
+                          {address(matrix), indices.emit(start), indices.emit(matrix.line_stride),
+                           narrow(matrix.width - (operand == Operand::values ? channel : 0))});
+        }
+        std::ranges::copy(hooks.emit(writer), std::back_inserter(operands));
+        builder.foreign_statement(
+            "flash_attention({{{}, {}, {}, {}, {}}}, {}, {}, {{{}, {}, {}, {}}}, {{{}, {}, {}, "
+            "{}}}, " +
+                std::string(Hooks::kCall) + ")",
+            std::move(operands));
+      });
+}
+
+// The tiles worth trying for so many rows, from the likeliest.
+std::vector<FlashShape> flash_shapes(const Problem& problem) {
+  const std::int64_t rows = problem.estimated_rows();
+  const int few = kFewestKeysOfWave;
+  if (rows <= 16) {
+    return {{1, 4, 1, few}, {1, 2, 1, few}, {1, 1, 1, few}};
+  }
+  if (rows <= 32) {
+    return {{2, 2, 1, few}, {2, 1, 1, few}};
+  }
+  const std::int64_t processors = problem.program().target().processors;
+  const std::int64_t batches = problem.estimated_batches();
+  if (rows <= 64 || batches * ceil_div(rows, 128) < processors) {
+    std::vector<FlashShape> shapes = {{4, 1, 1, 64}, {4, 1, 1, few}, {2, 2, 1, few}};
+    if (2 * batches * ceil_div(rows, 64) <= processors) {
+      std::ranges::rotate(shapes, shapes.end() - 1);
+    }
+    return shapes;
+  }
+  return {{4, 1, 2, 64}, {8, 1, 1, 64}, {4, 1, 2, few}, {4, 1, 1, 64}, {4, 1, 1, few}};
+}
+
+}  // namespace
+
+void add_flash_candidates(const Problem& problem, Candidates& candidates) {
+  const Target& target = problem.program().target();
+  const std::optional<Unit> unit = matmul::unit_for(target, problem.input_dtype());
+  if (!unit || dtype_bits(problem.input_dtype()) != 16) {
+    return;
+  }
+  Problem packed = problem;
+  packed.pack_group();
+  const bool copies_ahead = target.backend == Backend::cuda;
+  const int limit = matmul::shared_limit(target);
+  const int channels = static_cast<int>(round_up(problem.channel_bound(), Unit::kSide));
+  for (FlashShape shape : flash_shapes(packed)) {
+    shape.depth = static_cast<int>(round_up(problem.depth_bound(), kFewestKeysOfWave));
+    shape.channels = copies_ahead ? channels : std::min(channels, kMostAmdChannels);
+    // With few rows the time goes in waiting for memory, so more of it is kept on its way.
+    if (copies_ahead && shape.waves_down <= 2) {
+      shape.stages = std::clamp(limit / shape.stage_bytes(), 2, kMostStages);
+    }
+    const bool is_least = shape.units_down == 1 && shape.wave_keys == kFewestKeysOfWave;
+    if (shape.shared_bytes() > limit ||
+        (!is_least && shape.registers(target) > kMostTileRegisters)) {
+      continue;
+    }
+    const std::int64_t tiles =
+        packed.estimated_batches() * ceil_div(packed.estimated_rows(), shape.rows());
+    const int resident = copies_ahead ? std::min(limit / shape.shared_bytes(), 2) : 2;
+    shape.splits =
+        split_count(packed, tiles, std::int64_t{target.processors} * resident, kFewestKeysInSplit);
+    candidates.push_back({shape.name(*unit), [shape, unit](Problem own) {
+                            stage_irregular_operands(own);
+                            own.pack_group();
+                            launch_in_parts(std::move(own), shape.splits, [&](const Problem& part) {
+                              launch_flash(part, *unit, shape);
+                            });
+                          }});
+  }
+}
+
+}  // namespace kiln::codegen::attention
