@@ -8,6 +8,7 @@
 #include "codegen/matmul/candidate.hpp"
 #include "codegen/matmul/convolution.hpp"
 #include "codegen/matmul/hooks.hpp"
+#include "codegen/matmul/wgmma.hpp"
 
 namespace kiln::embedded {
 extern const std::string_view matmul_hopper_instructions;
@@ -29,38 +30,6 @@ constexpr int kBandRows = 2048;
 
 bool is_fp8(DType dtype) {
   return dtype == f8e4m3 || dtype == f8e5m2;
-}
-
-// The wrapper of wgmma, which names each of its sums and so can't be written once for all widths.
-std::string instruction_wrapper(const Problem& problem, int columns, bool left_along_depth,
-                                bool right_along_depth) {
-  const DType dtype = problem.input_dtype();
-  const std::string_view type = dtype == f32      ? "tf32"
-                                : dtype == i8     ? "s8"
-                                : dtype == f8e4m3 ? "e4m3"
-                                : dtype == f8e5m2 ? "e5m2"
-                                                  : dtype_name(dtype);
-  std::string modifiers = dtype == i8 ? "" : ", 1, 1";
-  if (dtype_bytes(dtype) == 2) {
-    modifiers += fmt::format(", {:d}, {:d}", !left_along_depth, !right_along_depth);
-  }
-  const int count = columns / 2;
-  std::vector<std::string> places;
-  std::vector<std::string> sums;
-  for (int sum = 0; sum < count; ++sum) {
-    places.push_back(fmt::format("%{}", sum));
-    sums.push_back(fmt::format("\"+{}\"(sums[{}])", dtype == i8 ? 'r' : 'f', sum));
-  }
-  return fmt::format(
-      "KILN_INLINE void multiply_slab(Sum* sums, u64 left, u64 right, u32 adds) {{\n"
-      "  asm volatile(\"{{ .reg .pred adds; setp.ne.u32 adds, %{0}, 0;\"\n"
-      "      \" wgmma.mma_async.sync.aligned.m64n{1}k{2}.{3}.{4}.{4}\"\n"
-      "      \" {{{5}}}, %{6}, %{7}, adds{8}; }}\"\n"
-      "      : {9}\n"
-      "      : \"l\"(left), \"l\"(right), \"r\"(adds));\n"
-      "}}",
-      count + 2, columns, 32 / dtype_bytes(dtype), dtype == i8 ? "s32" : "f32", type,
-      fmt::join(places, ", "), count, count + 1, modifiers, fmt::join(sums, ", "));
 }
 
 class HopperLaunch {
@@ -194,8 +163,8 @@ class HopperLaunch {
     definitions.constant("kTwinBatches", batch_bits(matrices_.back()));
     patch_.define(definitions);
     definitions.append(embedded::matmul_hopper_instructions);
-    definitions.append(instruction_wrapper(problem_, shape_.columns * problem_.products(),
-                                           matrices_[0].along_depth(), matrices_[1].along_depth()));
+    definitions.append(wgmma_wrapper("multiply_slab", problem_.input_dtype(), shape_.columns * problem_.products(),
+        matrices_[0].along_depth() ? WgmmaLeft::along_depth : WgmmaLeft::along_lines, matrices_[1].along_depth()));
     definitions.append(embedded::matmul_hopper);
     return std::move(definitions).text();
   }

@@ -166,13 +166,6 @@ KILN_INLINE void start_slab(Sum (&sums)[kSlabSums], u32 tiles, u32 slab, bool ad
   }
 }
 
-KILN_INLINE void pin_all(Sum (&sums)[kSlabSums]) {
-#pragma unroll
-  for (Sum& sum : sums) {
-    pin(sum);
-  }
-}
-
 // `issued` is called once the last instruction is on its way.
 template <class Issued>
 KILN_INLINE void multiply_tile(Sum (&sums)[kSlabs][kSlabSums], Ring& ring, u32 steps,

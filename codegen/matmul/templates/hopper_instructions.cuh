@@ -37,6 +37,11 @@ KILN_INLINE void publish_barriers() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
+// Orders this thread's stores to shared memory before what the tensor cores or the copy engine do.
+KILN_INLINE void publish_stores() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
 KILN_INLINE void meet_cluster() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
@@ -98,4 +103,16 @@ KILN_INLINE void pin(f32& sum) {
 
 KILN_INLINE void pin(i32& sum) {
   asm volatile("" : "+r"(sum)::"memory");
+}
+
+KILN_INLINE void pin(u32& word) {
+  asm volatile("" : "+r"(word)::"memory");
+}
+
+template <class Register, int kCount>
+KILN_INLINE void pin_all(Register (&registers)[kCount]) {
+#pragma unroll
+  for (Register& each : registers) {
+    pin(each);
+  }
 }
