@@ -17,6 +17,7 @@ struct Candidate {
 using Candidates = std::vector<Candidate>;
 
 /// These need ordinary sizes, and add nothing if they don't suit the problem or the target.
+void add_hopper_candidates(const Problem& problem, Candidates& candidates);
 void add_flash_candidates(const Problem& problem, Candidates& candidates);
 void add_panel_candidates(const Problem& problem, Candidates& candidates);
 

@@ -13,6 +13,7 @@ class Hooks {
   Hooks(const Problem& problem, int most_lanes);
 
   const Mask& mask() const { return mask_; }
+  int lanes() const { return lanes_; }
 
   /// The constants that every template has, and templates/hooks.cuh.
   matmul::Definitions definitions() const;

@@ -12,6 +12,7 @@ void schedule_attention(ProgramBuilder& program, Body body) {
   Candidates candidates;
   if (problem.has_ordinary_sizes() && program.target().is_gpu()) {
     add_flash_candidates(problem, candidates);
+    add_hopper_candidates(problem, candidates);
   } else if (problem.has_ordinary_sizes()) {
     add_panel_candidates(problem, candidates);
   }

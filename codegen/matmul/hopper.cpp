@@ -163,8 +163,10 @@ class HopperLaunch {
     definitions.constant("kTwinBatches", batch_bits(matrices_.back()));
     patch_.define(definitions);
     definitions.append(embedded::matmul_hopper_instructions);
-    definitions.append(wgmma_wrapper("multiply_slab", problem_.input_dtype(), shape_.columns * problem_.products(),
-        matrices_[0].along_depth() ? WgmmaLeft::along_depth : WgmmaLeft::along_lines, matrices_[1].along_depth()));
+    definitions.append(
+        wgmma_wrapper("multiply_slab", problem_.input_dtype(), shape_.columns * problem_.products(),
+                      matrices_[0].along_depth() ? WgmmaLeft::along_depth : WgmmaLeft::along_lines,
+                      matrices_[1].along_depth()));
     definitions.append(embedded::matmul_hopper);
     return std::move(definitions).text();
   }

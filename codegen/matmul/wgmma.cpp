@@ -65,8 +65,8 @@ std::string wgmma_wrapper(std::string_view name, DType dtype, int columns, Wgmma
       fmt::arg("adds", count), fmt::arg("columns", columns),
       fmt::arg("depth", 32 / dtype_bytes(dtype)), fmt::arg("sum", dtype == i8 ? "s32" : "f32"),
       fmt::arg("type", ptx_type(dtype)), fmt::arg("sums", asm_operands(0, count)),
-      fmt::arg("left", in_registers ? asm_operands(count + 2, kLeftWords)
-                                    : fmt::format("%{}", count + 2)),
+      fmt::arg("left",
+               in_registers ? asm_operands(count + 2, kLeftWords) : fmt::format("%{}", count + 2)),
       fmt::arg("right", count + 1), fmt::arg("modifiers", modifiers),
       fmt::arg("outputs", asm_constraints(dtype == i8 ? "+r" : "+f", "sums", count)),
       fmt::arg("left_inputs",
