@@ -1,5 +1,7 @@
 #include "base/url.hpp"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 #include <cctype>
 #include <charconv>
@@ -85,6 +87,15 @@ Url parse_url(std::string_view text, std::string_view scheme, int usual_port) {
 std::string Url::address() const {
   return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port)
                                              : fmt::format("[{}]:{}", host, port);
+}
+
+bool is_loopback(const std::string& host) {
+  in_addr v4 = {};
+  in6_addr v6 = {};
+  return host == "localhost" ||
+         (inet_pton(AF_INET, host.c_str(), &v4) == 1 &&
+          ntohl(v4.s_addr) >> 24U == IN_LOOPBACKNET) ||
+         (inet_pton(AF_INET6, host.c_str(), &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6));
 }
 
 Url parse_redis_url(std::string_view text) {

@@ -21,4 +21,7 @@ struct Url {
 Url parse_redis_url(std::string_view text);
 Url parse_http_url(std::string_view text);
 
+/// Whether `host` is `localhost` or an address of this machine's loopback. It looks nothing up.
+bool is_loopback(const std::string& host);
+
 }  // namespace kiln

@@ -53,6 +53,15 @@ class MemoryCache {
     return places_.contains(key);
   }
 
+  /// `visit` runs under the lock.
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [key, value] : recent_) {
+      visit(value);
+    }
+  }
+
   void set_capacity(std::size_t capacity) {
     Entries evicted;
     const std::scoped_lock lock(mutex_);

@@ -23,6 +23,10 @@ if(KILN_CPU)
   install(TARGETS kiln_llvm LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT cpu)
 endif()
 
+if(TARGET kiln_http)
+  install(TARGETS kiln_http LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT http)
+endif()
+
 if(TARGET kiln_command)
   kiln_relative_folder(libraries ${CMAKE_INSTALL_BINDIR} ${CMAKE_INSTALL_LIBDIR})
   set_target_properties(kiln_command PROPERTIES INSTALL_RPATH $ORIGIN/${libraries})

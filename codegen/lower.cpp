@@ -235,7 +235,12 @@ class Lowering {
 
 Program lower(const ir::Graph& graph, const Call& call, const Target& target,
               const LowerOptions& options) {
-  return Lowering(graph, call, target, options).run();
+  Program program = Lowering(graph, call, target, options).run();
+  const auto origin = std::make_shared<const Origin>(Origin{graph, call, options});
+  for (KernelSource& kernel : program.kernels) {
+    kernel.origin = origin;
+  }
+  return program;
 }
 
 }  // namespace kiln::codegen

@@ -58,11 +58,19 @@ struct LowerOptions {
   Checks checks;
 };
 
+/// What `lower` was given. A server is sent this in place of source, which it need not accept.
+struct Origin {
+  ir::Graph graph;
+  Call call;
+  LowerOptions options;
+};
+
 struct KernelSource {
   std::string entry;
   std::string text;
   /// Set for a user's kernel alone. `text` then starts with a hash of it.
   std::shared_ptr<const detail::UserSource> user;
+  std::shared_ptr<const Origin> origin;
 };
 
 struct Program {

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstring>
 #include <functional>
+#include <set>
 
 #include "base/environment.hpp"
 #include "base/error.hpp"
@@ -15,7 +16,9 @@
 #include "base/parallel.hpp"
 #include "cache/disk_store.hpp"
 #include "cache/memory_cache.hpp"
+#include "cache/shared_entry.hpp"
 #include "jit/compile_listeners.hpp"
+#include "jit/remote/client.hpp"
 #include "kiln/options.hpp"
 #include "runtime/kernel_resources.hpp"
 
@@ -32,9 +35,38 @@ std::atomic<std::int64_t> compiled = 0;
 std::atomic<std::int64_t> cache_hits = 0;
 std::atomic<double> compiler_seconds = 0;
 
-bool compiling_is_forbidden() {
-  return *options().no_compile;
+struct LoadedKernel {
+  KernelPointer kernel;
+  cache::Key key;  ///< Its binary's.
+};
+
+cache::MemoryCache<LoadedKernel>& loaded_kernels() {
+  static const Immortal<cache::MemoryCache<LoadedKernel>> loaded(0);
+  return *loaded;
 }
+
+/// A warm call tells the disk nothing, so these would otherwise look as if nobody used them.
+std::set<cache::Key> keys_that_functions_hold() {
+  std::set<cache::Key> keys;
+  loaded_kernels().for_each([&](const LoadedKernel& loaded) {
+    if (loaded.kernel.use_count() > 1) {
+      keys.insert(loaded.key);
+    }
+  });
+  return keys;
+}
+
+/// What the kernels of one call share.
+struct Batch {
+  const Target& target;
+  std::span<const codegen::KernelSource> sources;
+  bool fast_math;
+
+  Options options = kiln::options();
+  cache::DiskStore store = cache::DiskStore::of(options);
+  Compiler* compiler = installed_compiler(target, options);
+  RemoteKernels remote{options, target, sources, fast_math};
+};
 
 /// The length of `code`, then `code` and `portable`.
 std::string pack(const runtime::Binary& binary) {
@@ -78,43 +110,98 @@ void dump(const runtime::Binary& binary, const std::string& source) {
 /// One wanted binary, and the ways to get it.
 class Request {
  public:
-  Request(const Target& target, const codegen::KernelSource& source, bool fast_math)
-      : job_{target, source.text, source.entry, fast_math, source.user.get()},
-        compiler_(compiler_for(target)),
-        key_(binary_key(compiler_, job_)) {}
+  Request(Batch& batch, const codegen::KernelSource& source)
+      : batch_(batch),
+        source_(source),
+        job_{batch.target, source.text, source.entry, batch.fast_math, source.user.get()} {
+    if (batch.compiler != nullptr) {
+      keys_.push_back(binary_key(*batch.compiler, job_));
+    }
+    if (has_server()) {
+      // What one server sent is not run by a process that names another, or none.
+      const cache::Key served = served_key(batch.target, source, batch.fast_math);
+      keys_.push_back(
+          cache::Key::of(std::array<std::string_view, 2>{served.bytes(), *batch.options.server}));
+    }
+  }
 
-  const cache::Key& key() const { return key_; }
+  const cache::Key& key() const { return keys_.front(); }
   const std::string& entry() const { return job_.entry; }
-  bool is_on_disk() const { return store_.contains(key_); }
   bool was_compiled() const { return was_compiled_; }
+
+  bool is_on_disk() const {
+    return std::ranges::any_of(keys_, [&](const auto& key) { return batch_.store.contains(key); });
+  }
 
   BinaryPointer fetch() {
     // It keeps nothing, but lets threads that want one binary at the same time share it.
     static const Immortal<cache::MemoryCache<BinaryPointer>> in_progress(0);
-    BinaryPointer binary = in_progress->get(key_, [this] { return read_or_compile(); });
+    BinaryPointer binary = in_progress->get(key(), [this] { return from_any_tier(); });
     dump(*binary, job_.source);
     return binary;
   }
 
  private:
-  BinaryPointer read_or_compile() {
-    if (BinaryPointer binary = unpack(store_.read(key_).value_or(""))) {
-      logging::debug("found {} for {} in the disk cache", job_.entry, job_.target.name);
-      return binary;
+  bool has_server() const { return !batch_.options.server->empty(); }
+
+  BinaryPointer from_any_tier() {
+    for (const cache::Key& key : keys_) {
+      if (BinaryPointer binary = unpack(batch_.store.read(key).value_or(""))) {
+        logging::debug("found {} for {} in the disk cache", job_.entry, job_.target.name);
+        return binary;
+      }
     }
-    if (compiling_is_forbidden()) {
+    if (compiles_are_delegated()) {
+      return std::make_shared<runtime::Binary>(batch_.remote.get(source_));
+    }
+    BinaryPointer served = has_server() ? from_server() : nullptr;
+    return served != nullptr ? served : from_fleet_or_compiler();
+  }
+
+  /// Null if the server fails, and this process can do without it.
+  BinaryPointer from_server() {
+    try {
+      auto binary = std::make_shared<runtime::Binary>(batch_.remote.get(source_));
+      logging::info("got {} for {} from the server", job_.entry, job_.target.name);
+      batch_.store.write(keys_.back(), pack(*binary), keys_that_functions_hold);
+      return binary;
+    } catch (const Error& error) {
+      if (batch_.compiler == nullptr || *batch_.options.no_compile) {
+        fail(error.kind(), "{}, and {}",
+             batch_.compiler == nullptr
+                 ? fmt::format("no compiler for {} is installed", job_.target.name)
+                 : "KILN_NO_COMPILE forbids compiling",
+             error.what());
+      }
+      logging::warn_once("server " + *batch_.options.server, "compiling here instead: {}",
+                         error.what());
+      return nullptr;
+    }
+  }
+
+  BinaryPointer from_fleet_or_compiler() {
+    const bool may_compile = !*batch_.options.no_compile;
+    cache::SharedEntry shared(batch_.options, key());
+    std::string payload = (may_compile ? shared.read_or_claim() : shared.read()).value_or("");
+    BinaryPointer binary = unpack(payload);
+    if (binary != nullptr) {
+      logging::info("found {} for {} in the remote cache", job_.entry, job_.target.name);
+    } else if (may_compile) {
+      binary = compile();
+      payload = pack(*binary);
+      shared.write(payload);
+    } else {
       fail(ErrorKind::compile,
            "KILN_NO_COMPILE forbids compiling, and the cache lacks kernel {} for {} (key {})",
-           job_.entry, job_.target.name, key_.hex());
+           job_.entry, job_.target.name, key().hex());
     }
-    BinaryPointer binary = compile();
-    store_.write(key_, pack(*binary));
+    batch_.store.write(key(), payload, keys_that_functions_hold);
     return binary;
   }
 
   BinaryPointer compile() {
     const auto start = std::chrono::steady_clock::now();
-    auto binary = std::make_shared<runtime::Binary>(compiler_.compile(job_));
+    auto binary = std::make_shared<runtime::Binary>(batch_.compiler->compile(job_));
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     compiler_seconds += taken.count();
     ++compiled;
@@ -125,22 +212,22 @@ class Request {
     return binary;
   }
 
+  Batch& batch_;
+  const codegen::KernelSource& source_;
   CompileJob job_;
-  Compiler& compiler_;
-  cache::Key key_;
-  cache::DiskStore store_ = cache::DiskStore::from_environment();
+  /// For the local compiler's binary, then the server's. Either may be missing.
+  std::vector<cache::Key> keys_;
   bool was_compiled_ = false;
 };
 
 /// `obtain(request)` for each source. Only those that will need the compiler are worth a thread.
 template <class Result, class InMemory, class Obtain>
-std::vector<Result> obtain_all(const Target& target, std::span<const codegen::KernelSource> sources,
-                               bool fast_math, const InMemory& in_memory, const Obtain& obtain) {
-  std::vector<Result> results(sources.size());
+std::vector<Result> obtain_all(Batch& batch, const InMemory& in_memory, const Obtain& obtain) {
+  std::vector<Result> results(batch.sources.size());
   auto place = results.begin();
   std::vector<std::function<void()>> misses;
-  for (const codegen::KernelSource& source : sources) {
-    Request request(target, source, fast_math);
+  for (const codegen::KernelSource& source : batch.sources) {
+    Request request(batch, source);
     const bool at_hand = in_memory(request) || request.is_on_disk();
     auto task = [&obtain, &result = *place++, request = std::move(request)]() mutable {
       result = obtain(request);
@@ -168,35 +255,58 @@ cache::Key binary_key(Compiler& compiler, const CompileJob& job) {
   return cache::Key::of(parts);
 }
 
+Compiler* installed_compiler(const Target& target, const Options& all) {
+  try {
+    Compiler& compiler = compiler_for(target);
+    compiler.identity();
+    return &compiler;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::unavailable || all.server->empty()) {
+      throw;
+    }
+    return nullptr;
+  }
+}
+
 std::vector<KernelPointer> load_kernels(runtime::Device& device,
                                         std::span<const codegen::KernelSource> sources,
                                         bool fast_math) {
-  static const Immortal<cache::MemoryCache<KernelPointer>> loaded(0);
-  loaded->set_capacity(*options().max_kernels);
+  if (sources.empty()) {
+    return {};
+  }
+  Batch batch = {device.target(), sources, fast_math};
+  loaded_kernels().set_capacity(*batch.options.max_kernels);
   const auto key_on_device = [&](const Request& request) {
     return cache::Key::of(std::array<std::string_view, 2>{request.key().bytes(), device.name()});
   };
+  const auto load = [&](Request& request) {
+    const LoadedKernel loaded = loaded_kernels().get(key_on_device(request), [&] {
+      const BinaryPointer binary = request.fetch();
+      return LoadedKernel{with_resources(device.load(*binary, request.entry()), *binary, request.entry()), request.key()};
+    });
+    batch.store.touch(loaded.key);
+    return loaded.kernel;
+  };
   return obtain_all<KernelPointer>(
-      device.target(), sources, fast_math,
-      [&](const Request& request) { return loaded->contains(key_on_device(request)); },
-      [&](Request& request) {
-        return loaded->get(key_on_device(request), [&] {
-          const BinaryPointer binary = request.fetch();
-          return with_resources(device.load(*binary, request.entry()), *binary, request.entry());
-        });
-      });
+      batch,
+      [&](const Request& request) { return loaded_kernels().contains(key_on_device(request)); },
+      load);
 }
 
 std::vector<BinaryPointer> build_binaries(const Target& target,
                                           std::span<const codegen::KernelSource> sources,
                                           bool fast_math) {
+  if (sources.empty()) {
+    return {};
+  }
+  Batch batch = {target, sources, fast_math};
   return obtain_all<BinaryPointer>(
-      target, sources, fast_math, [](const Request&) { return false; },
+      batch, [](const Request&) { return false; },
       [](Request& request) { return request.fetch(); });
 }
 
 std::string build_assembly(const CompileJob& job) {
-  if (compiling_is_forbidden()) {
+  if (*options().no_compile) {
     fail(ErrorKind::compile,
          "KILN_NO_COMPILE forbids compiling, and the assembly of kernel {} for {} is never cached",
          job.entry, job.target.name);

@@ -1,4 +1,4 @@
-// From source to something that runs: the cache in memory, then the one on disk, then a compiler.
+// From source to something that runs: memory, the disk, a server, the fleet's cache, a compiler.
 // Everything here may be called from many threads; those that want one kernel share one compile.
 #pragma once
 
@@ -11,6 +11,7 @@
 #include "codegen/lower.hpp"
 #include "jit/compilers/compiler.hpp"
 #include "kiln/jit.hpp"
+#include "kiln/options.hpp"
 #include "runtime/device.hpp"
 
 namespace kiln::detail {
@@ -25,6 +26,9 @@ std::vector<std::shared_ptr<const runtime::Binary>> build_binaries(
 
 /// PTX, or AMD or CPU assembly, for people to read. It is not cached.
 std::string build_assembly(const CompileJob& job);
+
+/// Null if there is none and `all`, a result of kiln::options(), names a server to use instead.
+Compiler* installed_compiler(const Target& target, const Options& all);
 
 /// What a binary is cached under: a hash of all that it depends on, and of no path.
 cache::Key binary_key(Compiler& compiler, const CompileJob& job);

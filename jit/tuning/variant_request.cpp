@@ -6,7 +6,7 @@
 
 #include "base/log.hpp"
 #include "cache/key.hpp"
-#include "jit/compilers/compiler.hpp"
+#include "jit/kernel_cache.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -68,8 +68,9 @@ codegen::Program VariantRequest::lower_tuned() const {
 }
 
 TuningSubject VariantRequest::subject(const codegen::Program& untuned) const {
+  Compiler* compiler = installed_compiler(device.target(), kiln::options());
   return {.card = device.description(),
-          .compiler = compiler_for(device.target()).identity(),
+          .compiler = compiler != nullptr ? compiler->identity() : "a server's",
           .default_source = fingerprint(untuned)};
 }
 

@@ -55,7 +55,7 @@ TEST_CASE("an entry under another's name is a miss") {
 TEST_CASE("the cache is private, and is where the environment says") {
   const TemporaryFolder folder;
   const auto lands_in = [&](const std::string& expected) {
-    DiskStore::from_environment().write(key_of("a"), "payload");
+    DiskStore::of(options()).write(key_of("a"), "payload");
     return DiskStore(folder / expected).contains(key_of("a"));
   };
   const ScopedVariable unset("KILN_CACHE_DIR", nullptr);
