@@ -53,6 +53,14 @@ class MemoryCache {
     return places_.contains(key);
   }
 
+  void erase(const Key& key) {
+    Entries erased;
+    const std::scoped_lock lock(mutex_);
+    if (const auto place = places_.extract(key)) {
+      erased.splice(erased.end(), recent_, place.mapped());
+    }
+  }
+
   /// `visit` runs under the lock.
   template <class Visit>
   void for_each(const Visit& visit) const {

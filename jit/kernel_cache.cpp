@@ -282,7 +282,9 @@ std::vector<KernelPointer> load_kernels(runtime::Device& device,
   const auto load = [&](Request& request) {
     const LoadedKernel loaded = loaded_kernels().get(key_on_device(request), [&] {
       const BinaryPointer binary = request.fetch();
-      return LoadedKernel{with_resources(device.load(*binary, request.entry()), *binary, request.entry()), request.key()};
+      return LoadedKernel{
+          with_resources(device.load(*binary, request.entry()), *binary, request.entry()),
+          request.key()};
     });
     batch.store.touch(loaded.key);
     return loaded.kernel;

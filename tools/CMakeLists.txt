@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} command/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} command/*.cpp service/*.cpp)
 add_executable(kiln_command ${sources})
 kiln_unite_folders(kiln_command)
 set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln)

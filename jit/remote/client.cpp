@@ -44,7 +44,7 @@ class ServerClient {
     http::Response reply = post_patiently(request);
     if (reply.status != 200) {
       refuse(fmt::format("it answered {}: {}", reply.status, refusal_message(reply.body)),
- reply.status == kMisunderstood ? ErrorKind::argument : ErrorKind::unavailable);
+             reply.status == kMisunderstood ? ErrorKind::argument : ErrorKind::unavailable);
     }
     const auto signature = cache::Key::from_hex(reply.headers[std::string(kSignatureHeader)]);
     if (!token_.empty() &&
@@ -91,8 +91,7 @@ class ServerClient {
   }
 
   [[noreturn]] void refuse(std::string_view reason, ErrorKind kind = ErrorKind::unavailable) const {
-    fail(kind, "can't get kernels from the server at {}: {}", url_.address(),
-         reason);
+    fail(kind, "can't get kernels from the server at {}: {}", url_.address(), reason);
   }
 
   Url url_;

@@ -37,10 +37,18 @@ DataFile::DataFile(const std::filesystem::path& path) : name_(path.string()), fi
   }
 }
 
+DataFile::DataFile(std::string name, std::string contents)
+    : name_(std::move(name)), contents_(std::move(contents)) {
+  if (size() == 0) {
+    refuse("the file is empty");
+  }
+}
+
 std::string DataFile::read(std::int64_t offset, std::int64_t bytes, std::string_view what) const {
   std::int64_t found = std::max<std::int64_t>(size() - offset, 0);
   if (found >= bytes) {
-    std::string data = file_.read(offset, bytes);
+    std::string data =
+        file_ ? file_->read(offset, bytes) : contents_.substr(std::min(offset, size()), bytes);
     found = std::ssize(data);
     if (found == bytes) {
       return data;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -17,9 +18,13 @@ namespace kiln::io {
 class DataFile {
  public:
   explicit DataFile(const std::filesystem::path& path);
+  /// One that is in memory. `name` stands for it in messages.
+  DataFile(std::string name, std::string contents);
 
   const std::string& name() const { return name_; }
-  std::int64_t size() const { return static_cast<std::int64_t>(file_.size()); }
+  std::int64_t size() const {
+    return static_cast<std::int64_t>(file_ ? file_->size() : contents_.size());
+  }
 
   /// `what` names the piece in the error for a file that ends too soon.
   std::string read(std::int64_t offset, std::int64_t bytes, std::string_view what) const;
@@ -40,7 +45,8 @@ class DataFile {
 
  private:
   std::string name_;
-  InputFile file_;
+  std::optional<InputFile> file_;
+  std::string contents_;  ///< If there is no file.
 };
 
 /// Text from a file, made short and printable for a message.

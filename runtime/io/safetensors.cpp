@@ -170,6 +170,15 @@ std::string header_text(const json& header) {
 }  // namespace
 
 SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : file_(path) {
+  read_header();
+}
+
+SafetensorsFile::SafetensorsFile(std::string name, std::string contents)
+    : file_(std::move(name), std::move(contents)) {
+  read_header();
+}
+
+void SafetensorsFile::read_header() {
   const std::uint64_t length = file_.read_number(0, kLengthBytes, "header length");
   if (file_.read(kLengthBytes, 1, "header") != "{") {
     file_.refuse_format(".safetensors");

@@ -22,6 +22,7 @@ class SafetensorsFile {
   };
 
   explicit SafetensorsFile(const std::filesystem::path& path);
+  SafetensorsFile(std::string name, std::string contents);
 
   const std::string& name() const { return file_.name(); }
   const std::map<std::string, Entry>& entries() const { return entries_; }
@@ -32,6 +33,7 @@ class SafetensorsFile {
   Array read(const std::string& name) const;
 
  private:
+  void read_header();
   void check_extents() const;
 
   DataFile file_;

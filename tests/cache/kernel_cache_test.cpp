@@ -195,6 +195,24 @@ TEST_CASE_FIXTURE(EmptyCache, "KILN_NO_COMPILE allows hits and names a miss") {
   check_fails(ErrorKind::compile, "lacks kernel probe for cpu", [] { Probe().works(); });
 }
 
+TEST_CASE_FIXTURE(EmptyCache, "a kernel that is held, or found in memory, keeps its entry") {
+  const ScopedVariable size("KILN_CACHE_SIZE", "32K");
+  const auto held = detail::load_kernels(Probe::cpu(), {&probe.source, 1}, false);
+  const Probe revisited;
+  const Probe forgotten;
+  CHECK(forgotten.works());
+  for (int others = 0; others < 20; ++others) {
+    CHECK(revisited.works());
+    CHECK(Probe().works());
+  }
+  before = detail::kernel_statistics();
+  CHECK(probe.works_from_disk());
+  CHECK(revisited.works_from_disk());
+  CHECK(compiled() == 0);
+  CHECK(forgotten.works_from_disk());
+  CHECK(compiled() == 1);
+}
+
 TEST_CASE_FIXTURE(EmptyCache, "KILN_DUMP_DIR gets a cached binary and its source") {
   const auto binary =
       detail::build_binaries(Probe::cpu().target(), {&probe.source, 1}, false).at(0);

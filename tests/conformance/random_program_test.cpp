@@ -17,6 +17,8 @@
 #include "ir/simplify.hpp"
 #include "ir/text/printer.hpp"
 #include "jit/kernel_cache.hpp"
+#include "jit/program.hpp"
+#include "jit/remote/protocol.hpp"
 #include "kiln/error.hpp"
 #include "ops/program_text.hpp"
 #include "tests/support/compilers.hpp"
@@ -141,6 +143,29 @@ TEST_CASE("random programs are lowered for every kind of target" *
 TEST_CASE("tangled random programs are lowered for every kind of target" *
           doctest::test_suite("no device")) {
   for_each_program(program_count(4), Style::tangled, lowering_problems);
+}
+
+TEST_CASE("a server makes the client's own kernels of a random program" *
+          doctest::test_suite("no device")) {
+  for_each_program(program_count(), Style::plain, [](const RandomProgram& program) {
+    for (const Target& target : {parse_target("sm_90a"), parse_target("cpu")}) {
+      const std::vector<codegen::KernelSource> wanted = lowered(program, target).kernels;
+      if (wanted.empty()) {
+        continue;
+      }
+      const codegen::Origin& origin = *wanted.front().origin;
+      const detail::KernelsRequest got = detail::decode_request(detail::encode_request(
+          {target, origin.options, {{ir::print_program(origin.graph), origin.call}}}));
+      const codegen::Program made =
+          codegen::lower(detail::Program::parse({got.program->text}).graph, got.program->call,
+                         got.target, got.options);
+      const auto text = &codegen::KernelSource::text;
+      if (!std::ranges::equal(wanted, made.kernels, {}, text, text)) {
+        return fmt::format("they differ for {}\n{}", target.name, program.text);
+      }
+    }
+    return std::string();
+  });
 }
 
 TEST_CASE("random programs compile for NVIDIA and AMD" * doctest::test_suite("no device")) {

@@ -10,6 +10,7 @@
 
 #include "tools/command/numbers.hpp"
 #include "tools/command/outputs.hpp"
+#include "tools/command/service_flags.hpp"
 
 namespace kiln::command {
 namespace {
@@ -17,6 +18,8 @@ namespace {
 constexpr const char* kEnvironment = R"(Environment:
   KILN_DEVICE      the default device
   KILN_CACHE_DIR   where compiled kernels are kept
+  KILN_CACHE_SIZE  how much of them, such as 512M
+  KILN_SERVER      a `kiln serve` to get them from
   KILN_TUNING_DIR  where tuning results are kept
   KILN_RECORD      a .kuse file in which to record calls, for compile
   KILN_LOG         how much to log on standard error, such as debug
@@ -25,7 +28,7 @@ constexpr const char* kEnvironment = R"(Environment:
 The exit status is 0, 1 for a failure, or 2 for a malformed command line.)";
 
 constexpr const char* kExpectedSubcommand =
-    "expected a subcommand: run, emit, compile, inspect, tune, bench or devices";
+    "expected a subcommand: run, emit, compile, inspect, tune, bench, devices, cache or serve";
 
 /// The words that are checked after CLI11 has sorted them.
 struct Words {
@@ -310,6 +313,11 @@ Request parse_command_line(int argc, const char* const* argv) {
   add_tune(app, request.options, words);
   add_bench(app, request.options, words);
   add_subcommand(app, "devices", "List the devices, and why a back end has none", request.options);
+  add_cache_flags(add_subcommand(app, "cache", "Show, check or trim the cache", request.options),
+                  request.options);
+  add_serve_flags(
+      add_subcommand(app, "serve", "Compile and run programs over HTTP", request.options),
+      request.options);
   app.footer(kEnvironment);
   try {
     app.parse(argc, argv);

@@ -17,25 +17,6 @@
 namespace kiln::command {
 namespace {
 
-/// The call converts the number to the parameter's dtype, and refuses it if it does not fit.
-std::optional<Argument> number_argument(std::string_view text, DType dtype) {
-  if (text == "True" || text == "true") {
-    return true;
-  }
-  if (text == "False" || text == "false") {
-    return false;
-  }
-  if (!is_float(dtype)) {
-    if (const auto number = parse_number<std::int64_t>(text)) {
-      return dtype == boolean && (*number == 0 || *number == 1) ? Argument(*number == 1) : *number;
-    }
-    if (const auto number = parse_number<std::uint64_t>(text)) {
-      return *number;
-    }
-  }
-  return parse_number<double>(text);
-}
-
 Argument number_argument(Scalar value) {
   if (is_float(value.dtype)) {
     return value.to_double();
@@ -82,7 +63,7 @@ class GivenArguments {
  private:
   Argument from_value(const ir::Node& parameter, const std::string& value) {
     const std::string& name = parameter_name(parameter);
-    if (std::optional<Argument> number = number_argument(value, parameter.dtype)) {
+    if (std::optional<Argument> number = parse_argument(value, parameter.dtype)) {
       if (parameter.rank() > 0) {
         fail(ErrorKind::argument, "{}={}: expected a file that holds {}, but this is a number",
              name, value, ir::type_of(parameter));
@@ -143,6 +124,24 @@ Argument drawn_argument(io::Array array, const Device& device) {
 }
 
 }  // namespace
+
+std::optional<Argument> parse_argument(std::string_view text, DType dtype) {
+  if (text == "True" || text == "true") {
+    return true;
+  }
+  if (text == "False" || text == "false") {
+    return false;
+  }
+  if (!is_float(dtype)) {
+    if (const auto number = parse_number<std::int64_t>(text)) {
+      return dtype == boolean && (*number == 0 || *number == 1) ? Argument(*number == 1) : *number;
+    }
+    if (const auto number = parse_number<std::uint64_t>(text)) {
+      return *number;
+    }
+  }
+  return parse_number<double>(text);
+}
 
 Device chosen_device(const Options& options) {
   return options.device ? Device(*options.device) : Device::best();

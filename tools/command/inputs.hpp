@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <string_view>
 #include <vector>
 
 #include "ir/graph.hpp"
@@ -7,6 +9,10 @@
 #include "tools/command/options.hpp"
 
 namespace kiln::command {
+
+/// The number in `text`, if it is one. The call converts it to the parameter's dtype, and refuses
+/// it if it does not fit.
+std::optional<Argument> parse_argument(std::string_view text, DType dtype);
 
 Device chosen_device(const Options& options);
 

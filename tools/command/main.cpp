@@ -34,10 +34,11 @@ int answer(const Request& request) {
     return 0;
   }
   const std::map<std::string, Report (*)(const Options&)> subcommands = {
-      {"run", run},     {"emit", emit}, {"compile", compile},     {"inspect", inspect},
-      {"bench", bench}, {"tune", tune}, {"devices", list_devices}};
+      {"run", run},     {"emit", emit}, {"compile", compile},      {"inspect", inspect},
+      {"bench", bench}, {"tune", tune}, {"devices", list_devices}, {"cache", keep_cache},
+      {"serve", serve}};
   const Report report = subcommands.at(request.subcommand)(request.options);
-  if (request.options.json) {
+  if (request.options.json && !report.json.is_discarded()) {
     // File names need not be UTF-8, but JSON must.
     print(report.json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
   } else {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kiln/checks.hpp"
+#include "tools/service/settings.hpp"
 
 namespace kiln::command {
 
@@ -41,6 +42,11 @@ struct Options {
 
   std::string target = "cpu";
   std::string stage = "plan";
+
+  std::string cache_action;
+  std::optional<std::uint64_t> cache_size;
+
+  service::Settings service;
 };
 
 }  // namespace kiln::command

@@ -24,5 +24,8 @@ Report inspect(const Options& options);
 Report bench(const Options& options);
 Report tune(const Options& options);
 Report list_devices(const Options& options);
+Report keep_cache(const Options& options);
+/// It prints its address as it starts, and has nothing more to say when it returns.
+Report serve(const Options& options);
 
 }  // namespace kiln::command
