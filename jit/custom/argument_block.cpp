@@ -116,6 +116,9 @@ class Slot {
     if (parameter_.dtype && *parameter_.dtype != tensor.dtype) {
       refuse(ErrorKind::dtype, "is a tensor of {}", dtype_name(tensor.dtype));
     }
+    if (tensor.read_only && parameter_.writable) {
+      refuse(ErrorKind::argument, "is a read-only tensor");
+    }
     put_address(tensor.address);
     if (kind == Kind::view) {
       return write_axes(tensor);
