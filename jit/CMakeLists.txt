@@ -11,3 +11,6 @@ foreach(file ${sections})
   cmake_path(GET file STEM name)
   kiln_embed(jit ${file} custom_${name})
 endforeach()
+
+set_source_files_properties(c_api/version.cpp PROPERTIES
+  COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")

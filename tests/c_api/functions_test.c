@@ -1,35 +1,12 @@
-/* The C API, from C99, through the shared library. */
 #include <pthread.h>
-#include <stdio.h>
-#include <string.h>
 
-#include "kiln/kiln.h"
-
-static int failures = 0;
-
-static void check(int holds, const char* what, int line) {
-  if (!holds) {
-    printf("line %d: %s is false; the last error is '%s'\n", line, what, kiln_last_error());
-    ++failures;
-  }
-}
-
-#define CHECK(condition) check(condition, #condition, __LINE__)
-#define CHECK_FAILS(call, status, text) \
-  CHECK((call) == (status) && strstr(kiln_last_error(), text) != NULL)
+#include "check.h"
 
 static const char* const kProgram =
     "def scale(x: f32[N, 3], by: f32, plus: i8):\n"
     "    return x * by + plus, sum(x, axis=1)\n"
     "def pick(x: f32[N], at: i32[1]):\n"
     "    return take(x, at)\n";
-
-static kiln_tensor* borrow(void* data, kiln_dtype dtype, size_t rank, const int64_t* shape,
-                           const int64_t* strides) {
-  kiln_tensor* tensor = NULL;
-  CHECK(kiln_tensor_borrow("cpu", data, dtype, rank, shape, strides, &tensor) == KILN_OK);
-  return tensor;
-}
 
 static void test_running(kiln_stream* stream) {
   float columns[6] = {1, 4, 2, 5, 3, 6};
@@ -59,10 +36,9 @@ static void test_running(kiln_stream* stream) {
   }
   CHECK(sums[0] == 6 && sums[1] == 15);
 
-  kiln_statistics statistics = {0};
-  CHECK(kiln_get_statistics(&statistics, sizeof statistics) == KILN_OK);
-  CHECK(statistics.launches > 0 && statistics.variants == 1);
-  CHECK(statistics.compiled + statistics.cache_hits > 0);
+  const kiln_statistics so_far = statistics();
+  CHECK(so_far.launches > 0 && so_far.variants == 1);
+  CHECK(so_far.compiled + so_far.cache_hits > 0);
   CHECK(kiln_function_prepare(scale, arguments, 3) == KILN_OK);
   CHECK_FAILS(kiln_function_prepare(scale, arguments, 2), KILN_ERROR_ARGUMENT, "takes 3 arguments");
   const char* text = "";
@@ -85,6 +61,55 @@ static void test_running(kiln_stream* stream) {
   kiln_tensor_destroy(results[1]);
   kiln_tensor_destroy(x);
   kiln_function_destroy(scale);
+}
+
+static void test_new_results(kiln_stream* stream) {
+  float rows[12] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12};
+  kiln_tensor* few = borrow(rows, KILN_F32, 2, (int64_t[]){1, 3}, NULL);
+  kiln_tensor* more = borrow(rows, KILN_F32, 2, (int64_t[]){4, 3}, NULL);
+  kiln_argument arguments[3] = {{.tensor = few},
+                                {.kind = KILN_ARGUMENT_REAL, .real = 2},
+                                {.kind = KILN_ARGUMENT_UNSIGNED, .integer = 1}};
+  kiln_function* scale = NULL;
+  CHECK(kiln_function_parse(kProgram, "scale", 0, &scale) == KILN_OK);
+  const kiln_size_range range = {"N", 1, 4};
+  CHECK(kiln_function_precompile(scale, arguments, 3, &range, 1) == KILN_OK);
+  const int64_t variants = statistics().variants;
+
+  arguments[0].tensor = more;
+  kiln_tensor* results[2] = {few, few};
+  CHECK_FAILS(kiln_function_call(scale, stream, arguments, 3, results, 1), KILN_ERROR_ARGUMENT,
+              "is 2, not 1");
+  CHECK(results[0] == NULL);
+  CHECK(kiln_function_call(scale, stream, arguments, 3, results, 2) == KILN_OK);
+  CHECK(statistics().variants == variants);
+  float scaled[12] = {0};
+  CHECK(kiln_tensor_to_bytes(results[0], stream, scaled, sizeof scaled) == KILN_OK);
+  for (int i = 0; i < 12; ++i) {
+    CHECK(scaled[i] == 2 * rows[i] + 1);
+  }
+  kiln_tensor_destroy(results[0]);
+  kiln_tensor_destroy(results[1]);
+
+  arguments[2].integer = -1;
+  CHECK_FAILS(kiln_function_call(scale, stream, arguments, 3, results, 2), KILN_ERROR_DTYPE,
+              "18446744073709551615");
+  kiln_tensor_destroy(few);
+  kiln_tensor_destroy(more);
+  kiln_function_destroy(scale);
+}
+
+static void test_checked(kiln_stream* stream) {
+  int32_t most = INT32_MAX;
+  kiln_tensor* x = borrow(&most, KILN_I32, 1, (int64_t[]){1}, NULL);
+  const kiln_argument argument = {.tensor = x};
+  kiln_function* next = NULL;
+  CHECK(kiln_function_parse("def f(x: i32[1]): return x + 1", NULL, KILN_CHECKED, &next) ==
+        KILN_OK);
+  CHECK(kiln_function_run(next, stream, &argument, 1, &x, 1) == KILN_OK);
+  CHECK_FAILS(kiln_stream_synchronize(stream), KILN_ERROR_FAULT, "overflow");
+  kiln_tensor_destroy(x);
+  kiln_function_destroy(next);
 }
 
 static void test_fault(kiln_stream* stream) {
@@ -160,13 +185,14 @@ static void test_errors(void) {
   kiln_function_destroy(NULL);
 }
 
-int main(void) {
+void test_functions(void) {
   kiln_stream* stream = NULL;
   CHECK(kiln_stream_create("cpu", &stream) == KILN_OK);
   test_running(stream);
+  test_new_results(stream);
+  test_checked(stream);
   test_fault(stream);
   test_tuning();
   test_errors();
   kiln_stream_destroy(stream);
-  return failures == 0 ? 0 : 1;
 }

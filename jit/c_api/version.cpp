@@ -1,0 +1,5 @@
+#include "kiln/kiln.h"
+
+const char* kiln_version() {
+  return KILN_VERSION;
+}
