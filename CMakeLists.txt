@@ -5,6 +5,8 @@ option(KILN_CPU "Build the CPU back end, which needs LLVM 19" ON)
 option(KILN_COMMAND "Build the kiln command" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_WERROR "Treat compiler warnings as errors" OFF)
+set(KILN_LIBRARY "$ENV{KILN_LIBRARY}" CACHE FILEPATH
+    "For pip: a libkiln.so of this same source, to take in place of building one")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -15,6 +17,12 @@ option(KILN_UNITY "Compile each folder as one unit, which makes a full build fas
 
 include(cmake/Settings.cmake)
 include(cmake/Components.cmake)
+
+if(SKBUILD AND KILN_LIBRARY)
+  include(cmake/ReadyLibrary.cmake)
+  add_subdirectory(python)
+  return()
+endif()
 
 foreach(folder base ir ops codegen cache runtime jit)
   add_subdirectory(${folder})
@@ -38,6 +46,11 @@ kiln_export_only_own_symbols(kiln)
 # Its threads and devices last as long as the process, so dlclose must leave it loaded.
 target_link_options(kiln PRIVATE LINKER:--gc-sections LINKER:-z,nodelete)
 
+if(SKBUILD)
+  add_subdirectory(python)
+  return()
+endif()
+
 include(cmake/Install.cmake)
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/Packages.cmake)
@@ -48,6 +61,10 @@ if(KILN_TESTS)
   add_compile_options($<$<CONFIG:Release>:-O1>)
   enable_testing()
   include(cmake/PythonTests.cmake)
+  if(NOT python_lacks_packages)
+    set(Python_EXECUTABLE ${python_for_tests})
+    add_subdirectory(python)
+  endif()
   add_subdirectory(tests)
   add_subdirectory(examples)
   add_subdirectory(bench)

@@ -2,7 +2,7 @@
 
 # tools/test makes the first of these.
 find_program(python_for_tests python3 HINTS ${PROJECT_BINARY_DIR}/deps/python/bin NO_CACHE)
-execute_process(COMMAND ${python_for_tests} -c "import ml_dtypes, numpy, pytest, safetensors"
+execute_process(COMMAND ${python_for_tests} -c "import ml_dtypes, nanobind, numpy, pytest, safetensors"
                 RESULT_VARIABLE python_lacks_packages OUTPUT_QUIET ERROR_QUIET)
 
 function(kiln_python_test name)

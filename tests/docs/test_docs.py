@@ -6,11 +6,14 @@
   followed by `file:line:column: message` must fail with that line.
 - A ```cpp or ```c block that has a `main` is compiled against libkiln.so, and runs. If a ```text
   block comes straight after it, that is what it must print.
+- So does a ```py block, which is real Python that uses the package.
 """
 
 import os
 import re
 import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -18,7 +21,9 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMAND = re.compile(r"(\w+=\S* +)*(build/bin/)?kiln ")
-SOURCE = re.compile(r"^```(cpp|c)\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?", re.MULTILINE | re.DOTALL)
+SOURCE = re.compile(
+    r"^```(cpp|c|py)\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?", re.MULTILINE | re.DOTALL
+)
 SIZE = 16
 
 
@@ -41,6 +46,15 @@ def each_main():
         for page in PAGES
         for number, found in enumerate(SOURCE.findall(page.read_text()))
         if "int main(" in found[1]
+    ]
+
+
+def each_script():
+    return [
+        pytest.param(text, printed, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, (language, text, printed) in enumerate(SOURCE.findall(page.read_text()))
+        if language == "py"
     ]
 
 
@@ -76,6 +90,15 @@ def test_main(kiln, build, cxx, language, text, printed):
     command = [cxx, *dialect, f"-I{ROOT}/include", "-", *link]
     subprocess.run(command, input=text, text=True, check=True)
     output = subprocess.check_output(["./a.out"], text=True)
+    assert not printed or output == printed
+
+
+@pytest.mark.parametrize(("text", "printed"), each_script())
+def test_script(kiln, build, monkeypatch, text, printed):
+    if "import torch" in text and not (find_spec("torch") and Path("/dev/nvidiactl").exists()):
+        pytest.skip("skipped: needs a GPU, and PyTorch")
+    monkeypatch.setenv("PYTHONPATH", str(build / "python"))
+    output = subprocess.check_output([sys.executable, "-B", "-c", text], text=True)
     assert not printed or output == printed
 
 

@@ -39,6 +39,11 @@ def test_includes_run_one_way(root, component):
         assert name.split("/")[0] not in forbidden, f"{file} includes {name}"
 
 
+def test_the_python_extension_builds_against_the_public_headers(root):
+    for file, name in includes(root / "python"):
+        assert name.split("/")[0] not in FOLDERS or name == "runtime/dlpack_abi.hpp", file
+
+
 def test_the_code_generator_touches_no_disk_or_driver(root):
     impure = {"base/files.hpp", "base/library.hpp", "filesystem", "fstream", "dlfcn.h", "unistd.h"}
     assert [(file, name) for file, name in includes(root / "codegen") if name in impure] == []
