@@ -2,3 +2,8 @@ file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} overhea
 add_executable(kiln_overheads ${sources})
 kiln_unite_folders(kiln_overheads)
 target_link_libraries(kiln_overheads PRIVATE kiln_jit)
+
+add_executable(kiln_models model_runner/main.cpp model_runner/weights.cpp)
+kiln_unite_folders(kiln_models)
+target_include_directories(kiln_models PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(kiln_models PRIVATE kiln::kiln)
