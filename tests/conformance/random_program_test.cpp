@@ -149,11 +149,14 @@ TEST_CASE("a server makes the client's own kernels of a random program" *
           doctest::test_suite("no device")) {
   for_each_program(program_count(), Style::plain, [](const RandomProgram& program) {
     for (const Target& target : {parse_target("sm_90a"), parse_target("cpu")}) {
-      const std::vector<codegen::KernelSource> wanted = lowered(program, target).kernels;
-      if (wanted.empty()) {
+      const std::vector<codegen::KernelSource> plain = lowered(program, target).kernels;
+      if (plain.empty()) {
         continue;
       }
-      const codegen::Origin& origin = *wanted.front().origin;
+      codegen::Origin origin = *plain.front().origin;
+      origin.options.checks = target.is_gpu() ? Checks() : Checks::all();
+      const std::vector<codegen::KernelSource> wanted =
+          codegen::lower(origin.graph, origin.call, target, origin.options).kernels;
       const detail::KernelsRequest got = detail::decode_request(detail::encode_request(
           {target, origin.options, {{ir::print_program(origin.graph), origin.call}}}));
       const codegen::Program made =

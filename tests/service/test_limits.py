@@ -47,15 +47,21 @@ def test_a_compile_has_a_time_limit(serve, held):
     server.ask("GET", "/health").ok()
 
 
+def doubling(times):
+    """A short text that expands to 2 ** times sines."""
+    text = "def f0(x):\n    return sin(x)\n"
+    text += "".join(f"def f{i + 1}(x):\n    return f{i}(f{i}(x))\n" for i in range(times))
+    return text + f"def f(x: f32[N, 8]):\n    return f{times}(x)\n"
+
+
 def test_a_program_that_is_too_costly_never_reaches_the_server_itself(serve):
     server = serve("--compile-memory", "16M")
-    text = "def f0(x):\n    return sin(x) + x\n"
-    text += "".join(f"def f{i + 1}(x):\n    return f{i}(f{i}(x))\n" for i in range(18))
     before = server.metric("process_resident_memory_bytes")
-    reply = server.run(text + "def f(x: f32[N, 8]):\n    return f18(x)\n", {"x": X})
+    reply = server.run(doubling(18), {"x": X})
     assert b"--compile-memory" in reply.body
     assert reply.status in (422, 500)
-    assert server.metric("process_resident_memory_bytes") - before < 16 << 20
+    assert server.metric("process_resident_memory_bytes") - before < 8 << 20
+    assert "50000" in serve().run(doubling(16), {"x": X}).refusal(413)
 
 
 def test_a_full_queue_refuses_at_once_and_draining_finishes_what_has_begun(serve, held, pool):

@@ -1,11 +1,14 @@
 """What each route of `kiln serve` does, and what it says to bad input."""
 
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 from harness import X, form, scaling
-from safetensors.numpy import save
+from safetensors.numpy import load_file, save
 
 AFFINE = "def affine(x: f32[N, 8], w: f32[8], k: f32):\n    return x * w + k, max(x, axis=1)\n"
 W = np.random.default_rng(2).standard_normal(8, np.float32)
@@ -128,3 +131,17 @@ def test_health_and_metrics(serve):
     assert server.metric('kiln_requests_total{route="run",status="200"}') == 1
     assert server.metric('kiln_request_seconds_bucket{route="other",le="+Inf"}') == 1
     assert server.metric("kiln_launches_total") == 1
+
+
+def test_the_examples_in_the_docs(kiln, serve, program, root, monkeypatch):
+    page = (root / "docs/service.md").read_text()
+    program(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], "norm.kiln")
+    script = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1]
+    for folder in (kiln.binary.parent, Path(sys.executable).parent):
+        monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setenv("KILN_DEVICE", "cpu")
+    subprocess.run(["bash", "-ec", script.replace("localhost:8470", serve().url)], check=True)
+    (weights,) = load_file("w.safetensors").values()
+    np.testing.assert_allclose(load_file("out.safetensors")["out0"], [weights] * 4, rtol=1e-5)
+    assert "norm" in kiln("inspect", "norm.kpack").stdout

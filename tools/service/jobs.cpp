@@ -26,6 +26,9 @@ namespace {
 
 using nlohmann::json;
 
+/// The service keeps the graphs that it runs in its own memory.
+constexpr std::size_t kMaxServedNodes = 50'000;
+
 Target target_named(const std::string& name) {
   return name.starts_with("emu:") ? emulated_target(name.substr(4)) : parse_target(name);
 }
@@ -33,6 +36,10 @@ Target target_named(const std::string& name) {
 std::string do_trial(const json& job) {
   const detail::Program program = detail::Program::parse(
       {detail::bytes_in(job.at("text")), job.at("file"), job.at("function")});
+  if (ir::topological_order(program.graph.outputs).size() > kMaxServedNodes) {
+    refuse(kTooLarge, "{} expands to more than {} primitive operations", program.graph.name,
+           kMaxServedNodes);
+  }
   try {
     detail::lower_dense(program.graph, {}, target_named(job.at("target")));
   } catch (const Error&) {

@@ -39,9 +39,9 @@ std::string remote_cache_address() {
 Workers::Workers(const Settings& settings)
     : settings_(settings),
       remote_cache_(remote_cache_address()),
-      free_(settings.workers > 0 ? settings.workers
-                                 : std::max(1U, std::thread::hardware_concurrency())),
-      results_(kResultsKept) {}
+      results_(kResultsKept),
+      most_busy_(settings.workers > 0 ? settings.workers
+                                      : std::max(1U, std::thread::hardware_concurrency())) {}
 
 std::string Workers::run(const std::string& job) {
   const cache::Key key = cache::Key::of(std::array<std::string_view, 1>{job});
@@ -69,13 +69,16 @@ std::string Workers::run(const std::string& job) {
 }
 
 Workers::Result Workers::run_in_turn(const std::string& job) {
-  if (!free_.try_acquire_for(settings_.compile_time)) {
+  std::unique_lock lock(turns_mutex_);
+  if (!turn_ended_.wait_for(lock, settings_.compile_time, [this] { return busy_ < most_busy_; })) {
     refuse(kUnavailable, "no worker came free in {} s (--workers)", settings_.compile_time.count());
   }
   ++busy_;
+  lock.unlock();
   const std::unique_ptr<Workers, void (*)(Workers*)> turn(this, [](Workers* self) {
+    const std::scoped_lock ending(self->turns_mutex_);
     --self->busy_;
-    self->free_.release();
+    self->turn_ended_.notify_one();
   });
   return run_now(job);
 }

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <semaphore>
 #include <set>
 #include <string>
 
@@ -32,8 +32,11 @@ class Workers {
 
   const Settings& settings_;
   std::string remote_cache_;  ///< Its address, if there is one.
-  std::counting_semaphore<> free_;
   cache::MemoryCache<Result> results_;
+
+  std::int64_t most_busy_;
+  std::mutex turns_mutex_;
+  std::condition_variable turn_ended_;
 
   std::mutex warnings_mutex_;
   std::set<std::string> warnings_;
