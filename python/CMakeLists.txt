@@ -28,6 +28,7 @@ if(SKBUILD)
   if(KILN_CPU)
     install(PROGRAMS $<TARGET_FILE_DIR:kiln::kiln>/libkiln_llvm.so DESTINATION kiln/lib)
   endif()
+  install(PROGRAMS $<TARGET_FILE_DIR:kiln::kiln>/libkiln_http.so DESTINATION kiln/lib OPTIONAL)
 else()
   # With these, PYTHONPATH=build/python is a working package.
   file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} kiln/*.py* kiln/py.typed)
