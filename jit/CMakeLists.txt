@@ -14,3 +14,13 @@ endforeach()
 
 set_source_files_properties(c_api/version.cpp PROPERTIES
   COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
+
+kiln_embed(jit profile/report.html profile_report)
+
+# NVTX is only a header. Without it, everything works but the ranges.
+find_path(KILN_NVTX_HEADERS nvtx3/nvToolsExt.h HINTS ENV CUDA_HOME ENV CUDA_PATH
+  PATHS /usr/local/cuda PATH_SUFFIXES include)
+if(KILN_NVTX_HEADERS)
+  set_source_files_properties(profile/nvtx.cpp PROPERTIES
+    COMPILE_OPTIONS -idirafter${KILN_NVTX_HEADERS})
+endif()

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "base/error.hpp"
+#include "jit/profile/watch.hpp"
 #include "jit/statistics.hpp"
 
 namespace kiln::detail {
@@ -89,10 +90,11 @@ Executable::Value::Value(const Formula& formula) {
   }
 }
 
-Executable::Executable(plan::Plan plan, Kernels kernels, runtime::Device& device)
+Executable::Executable(plan::Plan plan, Kernels kernels, runtime::Device& device, std::string name)
     : plan_(std::move(plan)),
       kernels_(std::move(kernels)),
       device_(device),
+      name_(std::move(name)),
       workspace_bytes_(plan_.workspace_bytes) {
   ensure(plan_.version == plan::kVersion, "a plan is of another version");
   for (const plan::Argument& argument : plan_.arguments) {
@@ -255,6 +257,10 @@ void Executable::launch(runtime::Stream& stream, std::span<const Tensor> results
     }
     internal_error("a parameter has an unknown source");
   };
+  std::optional<profiling::WatchedCall> watched;
+  if (profiling::is_watched()) [[unlikely]] {
+    watched.emplace(name_);
+  }
   Scratch<std::byte, kBlockBytesOnStack> memory;
   for (const ReadyLaunch& launch : launches_) {
     const std::int64_t blocks = launch.blocks(symbols);
@@ -279,7 +285,12 @@ void Executable::launch(runtime::Stream& stream, std::span<const Tensor> results
     } else {
       evaluate_custom_shape(*launch.custom, symbols, shape);
     }
-    stream.launch(*launch.kernel, shape, block);
+    if (watched) [[unlikely]] {
+      const plan::Work& work = plan_.launches[&launch - launches_.data()].work;
+      watched->launch({stream, *launch.kernel, shape, block}, plan_, work, symbols);
+    } else {
+      stream.launch(*launch.kernel, shape, block);
+    }
     count_launch();
   }
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "base/plan.hpp"
@@ -35,7 +36,8 @@ class Binding {
 /// A plan with its kernels loaded on one device.
 class Executable {
  public:
-  Executable(plan::Plan plan, Kernels kernels, runtime::Device& device);
+  /// `name` is what a profile calls it.
+  Executable(plan::Plan plan, Kernels kernels, runtime::Device& device, std::string name = "plan");
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
 
@@ -105,6 +107,7 @@ class Executable {
   plan::Plan plan_;  ///< Values and patches point into it.
   Kernels kernels_;
   runtime::Device& device_;
+  std::string name_;
   std::vector<Sizes> argument_sizes_;
   std::vector<Sizes> result_sizes_;
   Value workspace_bytes_;

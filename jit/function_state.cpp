@@ -48,7 +48,7 @@ LoadedPlan obtain_plan(const Program& program, const VariantRequest& request) {
 Variant::Variant(std::shared_ptr<const Program> program, plan::Plan plan, Kernels kernels,
                  runtime::Device& device, bool exact_numbers)
     : program(std::move(program)),
-      executable(std::move(plan), std::move(kernels), device),
+      executable(std::move(plan), std::move(kernels), device, this->program->graph.name),
       exact_numbers(exact_numbers) {}
 
 bool Variant::bind(std::span<const Argument> arguments, Binding& binding) const {

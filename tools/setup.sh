@@ -105,9 +105,10 @@ nvrtc_wheels() {
   local driver
   driver=$(cat /sys/module/nvidia/version 2>/dev/null || true)
   if [[ -n $driver ]] && ((${driver%%.*} < 580)); then
-    printf '%s\n' 'nvidia-cuda-nvrtc-cu12==12.9.*' 'nvidia-cuda-runtime-cu12==12.9.*'
+    printf '%s\n' 'nvidia-cuda-nvrtc-cu12==12.9.*' 'nvidia-cuda-runtime-cu12==12.9.*' \
+      'nvidia-nvtx-cu12==12.9.*'
   else
-    printf '%s\n' 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cuda-runtime==13.0.*'
+    printf '%s\n' 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cuda-runtime==13.0.*' 'nvidia-nvtx==13.0.*'
   fi
 }
 

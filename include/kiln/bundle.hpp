@@ -10,6 +10,7 @@
 
 #include "kiln/export.h"
 #include "kiln/jit.hpp"
+#include "kiln/kernel.hpp"
 #include "kiln/precompile.hpp"
 
 namespace kiln {
@@ -26,8 +27,9 @@ class KILN_API Bundle {
   static Bundle load(const std::filesystem::path& file);
   static Bundle from_bytes(std::string bytes, std::string_view name = "<memory>");
 
-  /// The names of the programs, and of the targets, in order.
+  /// The names of the programs, of the custom kernels and of the targets, in order.
   std::vector<std::string> functions() const;
+  std::vector<std::string> kernels() const;
   std::vector<std::string> targets() const;
 
   /// The program called `name`, which may be left out if there is only one. It never compiles: a
@@ -35,8 +37,11 @@ class KILN_API Bundle {
   /// and `in_place` apply.
   Function function(std::string_view name = {}, const JitOptions& options = {}) const;
 
-  /// From now on, every function in the process whose program is one of this bundle's, whether it
-  /// is text, a lambda or an `eval`, looks here before it compiles.
+  /// Likewise for a custom kernel. A template's name has its arguments: "scale<float, 4>".
+  Kernel kernel(std::string_view name = {}) const;
+
+  /// From now on, every function and kernel in the process that is one of this bundle's, whether
+  /// it is text, a lambda or an `eval`, looks here before it compiles.
   void install() const;
 
  private:
@@ -52,8 +57,10 @@ struct BundleInput {
   /// For errors. Its extension says what the text is: `.cu` or `.hip` kernels, a `.json` tuning
   /// result, a `.kuse` record of usage, or else a program.
   std::string file = "<text>";
-  /// The one `def` or kernel to take. The default is each whose parameters all have types.
+  /// The one `def` or kernel to take. The default is each `def` whose parameters all have types,
+  /// and each kernel that is not a template.
   std::string function;
+  KernelOptions kernel;  ///< For `.cu` and `.hip` text. Includes are found from `file`'s folder.
 };
 
 struct BundleOptions {

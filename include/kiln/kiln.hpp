@@ -16,5 +16,6 @@
 #include "kiln/ops.hpp"
 #include "kiln/options.hpp"
 #include "kiln/precompile.hpp"
+#include "kiln/profile.hpp"
 #include "kiln/tensor.hpp"
 #include "kiln/tune.hpp"

@@ -6,6 +6,9 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "jit/bundle/bundle_state.hpp"
+#include "jit/bundle/bundled_kernel.hpp"
+#include "jit/custom/access.hpp"
+#include "jit/custom/kernel_state.hpp"
 #include "jit/from_graph.hpp"
 
 namespace kiln {
@@ -23,7 +26,7 @@ std::vector<std::string> names_in(const auto& entries) {
 
 // With no name, the only one.
 const auto& find_named(const auto& entries, std::string_view name, std::string_view kind,
-                       const std::string& file) {
+                       std::string_view file) {
   const auto found = std::ranges::find_if(entries, [&](const auto& entry) {
     return name.empty() ? entries.size() == 1 : entry.name == name;
   });
@@ -87,7 +90,23 @@ Function BundleState::function(std::string_view name, const JitOptions& options)
   return known->second;
 }
 
+Kernel BundleState::kernel(std::string_view name) {
+  const bundle::StoredKernel& stored =
+      find_named(contents_->index().kernels, name, "kernel", contents_->file().name());
+  const std::scoped_lock lock(mutex_);
+  if (!kernels_.contains(stored.name)) {
+    const auto find_image = [kernel = bundle::BundledKernel(contents_, stored)](
+                                const Target& target) { return kernel.image(target); };
+    kernels_.emplace(stored.name,
+                     KernelAccess::wrap(std::make_shared<KernelState>(stored.name, find_image)));
+  }
+  return kernels_.at(stored.name);
+}
+
 void BundleState::install() const {
+  for (const bundle::StoredKernel& kernel : contents_->index().kernels) {
+    bundle::BundledKernel(contents_, kernel).install();
+  }
   for (const bundle::StoredFunction& function : contents_->index().functions) {
     detail::install(std::make_shared<BundledProgram>(contents_, function));
   }
@@ -107,12 +126,20 @@ std::vector<std::string> Bundle::functions() const {
   return names_in(state_->contents().index().functions);
 }
 
+std::vector<std::string> Bundle::kernels() const {
+  return names_in(state_->contents().index().kernels);
+}
+
 std::vector<std::string> Bundle::targets() const {
   return state_->contents().index().targets;
 }
 
 Function Bundle::function(std::string_view name, const JitOptions& options) const {
   return state_->function(name, options);
+}
+
+Kernel Bundle::kernel(std::string_view name) const {
+  return state_->kernel(name);
 }
 
 void Bundle::install() const {

@@ -27,6 +27,7 @@ class BundleState {
   Program program_like(const Program& source, bool fast_math) const;
 
   Function function(std::string_view name, const JitOptions& options);
+  Kernel kernel(std::string_view name);
   void install() const;
 
  private:
@@ -36,6 +37,7 @@ class BundleState {
   std::mutex mutex_;
   /// Those with default options, so that looking one up for each call loses none of its variants.
   std::map<std::string, Function, std::less<>> functions_;
+  std::map<std::string, Kernel> kernels_;
 };
 
 }  // namespace kiln::detail

@@ -8,6 +8,7 @@
 #include "jit/bundle/encoding.hpp"
 #include "jit/bundle/targets.hpp"
 #include "jit/bundle/variant_list.hpp"
+#include "jit/custom/image.hpp"
 #include "jit/kernel_cache.hpp"
 
 namespace kiln::bundle {
@@ -30,6 +31,12 @@ class BundleCompiler {
       }
       index.functions.back().targets.push_back({stored_name(job.target), store(job)});
     }
+    for (const KernelInput& kernel : inputs_.kernels) {
+      index.kernels.push_back({kernel.name});
+      for (const auto& [target, image] : images_.at(&kernel)) {
+        index.kernels.back().targets.push_back({target, store(image)});
+      }
+    }
     return std::move(writer_).finish(encode(index));
   }
 
@@ -42,6 +49,11 @@ class BundleCompiler {
     const Target& target;
     VariantList list;
     std::vector<const BinaryPointer*> binaries;  ///< One for each of the list's sources.
+  };
+
+  struct BuiltImage {
+    const custom::Source& source;
+    std::shared_ptr<const custom::Image> image;
   };
 
   void advance(std::int64_t CompileProgress::* counter, std::int64_t by = 1) {
@@ -95,17 +107,46 @@ class BundleCompiler {
         }
       }
     }
+    add_custom_kernels(tasks);
     advance(&CompileProgress::kernels, std::ssize(tasks));
     run_in_parallel(tasks);
+  }
+
+  void add_custom_kernels(std::vector<std::function<void()>>& tasks) {
+    for (const KernelInput& kernel : inputs_.kernels) {
+      for (const Target& wanted : inputs_.targets) {
+        const Target target = custom::kernel_target(wanted);
+        const auto [entry, is_new] = images_[&kernel].try_emplace(
+            stored_name(target), BuiltImage{kernel.source_for(target)});
+        if (is_new) {
+          tasks.emplace_back([this, target, &built = entry->second] {
+            built.image = custom::build_image(built.source, target);
+            advance(&CompileProgress::ready);
+          });
+        }
+      }
+    }
+  }
+
+  StoredBinary store(const runtime::Binary& binary, const std::string& entry) {
+    return {entry, writer_.add(binary.code), writer_.add(binary.portable)};
+  }
+
+  int store(const BuiltImage& built) {
+    const custom::Image& image = *built.image;
+    StoredImage stored = {built.source.fingerprint().hex(), store(image.binary, image.entry),
+                          image.parameters};
+    for (const auto& [name, symbol] : image.variables) {
+      stored.variables.push_back({name, symbol});
+    }
+    return writer_.add(encode(stored));
   }
 
   /// The part that lists the job's families.
   int store(Job& job) {
     std::vector<StoredBinary> binaries;
     for (std::size_t i = 0; i < job.binaries.size(); ++i) {
-      const runtime::Binary& binary = **job.binaries[i];
-      binaries.push_back(
-          {job.list.sources[i].entry, writer_.add(binary.code), writer_.add(binary.portable)});
+      binaries.push_back(store(**job.binaries[i], job.list.sources[i].entry));
     }
     for (Family& family : job.list.families) {
       for (Variant& variant : family.variants) {
@@ -124,6 +165,7 @@ class BundleCompiler {
   Inputs inputs_;
   std::vector<Job> jobs_;
   std::map<std::tuple<const Target*, bool, std::string_view>, BinaryPointer> binaries_;
+  std::map<const KernelInput*, std::map<std::string, BuiltImage>> images_;  ///< Then by target.
   cache::BundleWriter writer_;
   std::mutex mutex_;
   CompileProgress progress_;

@@ -9,6 +9,7 @@
 
 #include "base/plan.hpp"
 #include "cache/key.hpp"
+#include "kiln/kernel.hpp"
 
 namespace kiln::bundle {
 
@@ -94,9 +95,28 @@ struct StoredFunction {
   std::vector<TargetPart> targets;  ///< Each a list of families.
 };
 
+/// A custom kernel for one target.
+struct StoredImage {
+  struct Variable {
+    std::string name;
+    std::string symbol;
+  };
+
+  std::string source_digest;
+  StoredBinary binary;
+  std::vector<KernelParameter> parameters;
+  std::vector<Variable> variables;
+};
+
+struct StoredKernel {
+  std::string name;
+  std::vector<TargetPart> targets;  ///< Each a StoredImage. That for the CPU is the emulator's.
+};
+
 struct Index {
   std::vector<std::string> targets;
   std::vector<StoredFunction> functions;
+  std::vector<StoredKernel> kernels;
 };
 
 }  // namespace kiln::bundle

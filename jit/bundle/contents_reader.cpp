@@ -55,6 +55,14 @@ StoredPlan ContentsReader::plan(const StoredFunction& function, const Family& fa
   });
 }
 
+StoredImage ContentsReader::image(const TargetPart& target) const {
+  return reading([&] {
+    auto stored = decode<StoredImage>(file_.part(target.part));
+    validate(stored);
+    return stored;
+  });
+}
+
 runtime::Binary ContentsReader::binary(const StoredBinary& stored) const {
   return {.code = file_.part(stored.code_part), .portable = file_.part(stored.portable_part)};
 }

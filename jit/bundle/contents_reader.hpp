@@ -26,6 +26,7 @@ class ContentsReader {
                                       const TargetPart& target) const;
   StoredPlan plan(const StoredFunction& function, const Family& family,
                   const Variant& variant) const;
+  StoredImage image(const TargetPart& target) const;
   runtime::Binary binary(const StoredBinary& stored) const;
   std::shared_ptr<runtime::Kernel> load(const StoredBinary& stored, runtime::Device& device) const;
 

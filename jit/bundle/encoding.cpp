@@ -142,6 +142,8 @@ Json to_json(const T& value) {
     return dtype_name(value);
   } else if constexpr (std::same_as<T, plan::Parameter::Source>) {
     return kSourceNames.at(static_cast<std::size_t>(value));
+  } else if constexpr (std::same_as<T, KernelParameter::Kind>) {
+    return static_cast<int>(value);
   } else if constexpr (kIsOptional<T>) {
     return value ? bundle::to_json(*value) : Json();
   } else if constexpr (std::ranges::range<T>) {
@@ -204,6 +206,11 @@ void from_json(const Json& json, T& value) {
       unknown("kind of parameter", text());
     }
     value = static_cast<T>(found - kSourceNames.begin());
+  } else if constexpr (std::same_as<T, KernelParameter::Kind>) {
+    value = static_cast<T>(integer_from<std::uint8_t>(json));
+    if (value > T::hash_map) {
+      unknown("kind of parameter", json.dump());
+    }
   } else if constexpr (kIsOptional<T>) {
     if (!json.is_null()) {
       bundle::from_json(json, value.emplace());
@@ -238,10 +245,12 @@ T decode(std::string_view text) {
 template std::string encode(const Index&);
 template std::string encode(const std::vector<Family>&);
 template std::string encode(const StoredPlan&);
+template std::string encode(const StoredImage&);
 template std::string encode(const Usage&);
 template Index decode(std::string_view);
 template std::vector<Family> decode(std::string_view);
 template StoredPlan decode(std::string_view);
+template StoredImage decode(std::string_view);
 template Usage decode(std::string_view);
 
 }  // namespace kiln::bundle

@@ -52,6 +52,8 @@ class InputReader {
     const std::filesystem::path extension = std::filesystem::path(input.file).extension();
     if (extension == ".kuse") {
       read_usage(input);
+    } else if (extension == ".cu" || extension == ".hip") {
+      read_kernels(input, extension == ".hip");
     } else if (extension == ".json") {
       read_tuning(input);
     } else {
@@ -60,7 +62,8 @@ class InputReader {
   }
 
   Inputs finish() && {
-    if (inputs_.programs.empty()) {
+    settle_kernels();
+    if (inputs_.programs.empty() && inputs_.kernels.empty()) {
       fail(ErrorKind::argument, "a bundle needs a program, a kernel or a record of usage");
     }
     settle_names();
@@ -106,10 +109,57 @@ class InputReader {
 
   void read_usage(const BundleInput& input) {
     for (const Usage& usage : parse_usage(input.text, input.file)) {
+      recorded_targets_.insert(usage.target);
+      if (usage.kernel) {
+        if (usage.kernel->name.empty()) {
+          fail(ErrorKind::io, "{}: a kernel has no name", input.file);
+        }
+        recorded_kernels_.emplace(usage.kernel->fingerprint().hex(), *usage.kernel);
+        continue;
+      }
       ProgramInput& program = add(digest_of(usage.program), usage.fast_math, usage.fuse,
                                   [&] { return ops::parse_program(usage.program, input.file); });
       program.recorded.push_back(call_of(usage, program.graph, input.file));
-      recorded_targets_.insert(usage.target);
+    }
+  }
+
+  void read_kernels(const BundleInput& input, bool is_hip) {
+    KernelOptions options = input.kernel;
+    options.fast_math |= options_.fast_math;
+    const custom::Source whole = custom::gather_source(input.text, input.file, options);
+    std::vector<std::string> names = custom::plain_kernels(whole);
+    if (!input.function.empty() || !options.template_arguments.empty() || names.empty()) {
+      names = {input.function};
+    }
+    for (const std::string& name : names) {
+      const custom::Source source = custom::choose_kernel(whole, name, options.template_arguments);
+      const custom::Source& first =
+          stated_kernels_.try_emplace({source.name, is_hip}, source).first->second;
+      if (first.fingerprint() != source.fingerprint()) {
+        fail(ErrorKind::argument, "{} and {} both define {}; choose with FILE:KERNEL", first.path,
+             input.file, source.name);
+      }
+    }
+  }
+
+  void settle_kernels() {
+    std::map<std::string, KernelInput> kernels;
+    for (const auto& [key, source] : stated_kernels_) {
+      const auto [entry, is_new] =
+          kernels.try_emplace(source.name, KernelInput{source.name, source});
+      if (!is_new) {
+        entry->second.for_amd = source;
+      }
+      recorded_kernels_.erase(source.fingerprint().hex());
+    }
+    for (const auto& [digest, source] : recorded_kernels_) {
+      const std::string name = kernels.contains(source.name)
+                                   ? fmt::format("{}_{:.12}", source.name, digest)
+                                   : source.name;
+      kernels.emplace(name, KernelInput{name, source});
+    }
+    for (auto& [name, kernel] : kernels) {
+      inputs_.kernels.push_back(std::move(kernel));
     }
   }
 
@@ -179,7 +229,9 @@ class InputReader {
   const BundleOptions& options_;
   Inputs inputs_;
   std::map<std::tuple<std::string, bool, bool>, std::size_t> numbers_;
-  std::map<std::string, std::pair<std::string, std::string>> stated_;  ///< Its digest and file.
+  std::map<std::string, std::pair<std::string, std::string>> stated_;      ///< Its digest and file.
+  std::map<std::pair<std::string, bool>, custom::Source> stated_kernels_;  ///< True for `.hip`.
+  std::map<std::string, custom::Source> recorded_kernels_;                 ///< By digest.
   std::set<std::string> recorded_targets_;
 };
 

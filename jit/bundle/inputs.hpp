@@ -8,6 +8,7 @@
 
 #include "codegen/lower.hpp"
 #include "jit/bundle/contents.hpp"
+#include "jit/custom/source.hpp"
 #include "jit/tuning/record.hpp"
 #include "kiln/bundle.hpp"
 
@@ -20,8 +21,19 @@ struct ProgramInput {
   std::vector<codegen::Call> recorded;
 };
 
+struct KernelInput {
+  std::string name;
+  custom::Source source;
+  std::optional<custom::Source> for_amd;  ///< Where a `.cu` and a `.hip` file both define it.
+
+  const custom::Source& source_for(const Target& target) const {
+    return for_amd && target.backend == Backend::hip ? *for_amd : source;
+  }
+};
+
 struct Inputs {
   std::vector<ProgramInput> programs;  ///< By name.
+  std::vector<KernelInput> kernels;    ///< Likewise.
   std::vector<Target> targets;         ///< Likewise.
   /// By the hash of what is generated without them.
   std::map<std::string, detail::TuningRecord> tunings;

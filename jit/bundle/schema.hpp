@@ -185,9 +185,40 @@ void fields(auto& io, StoredFunction& function) {
   io("targets", function.targets);
 }
 
+void fields(auto& io, KernelParameter& parameter) {
+  io("name", parameter.name);
+  io("kind", parameter.kind);
+  io("dtype", parameter.dtype);
+  io("key_dtype", parameter.key_dtype);
+  io("element_bytes", parameter.element_bytes);
+  io("element_alignment", parameter.element_alignment);
+  io("writable", parameter.writable);
+  io("rank", parameter.rank);
+  io("bytes", parameter.bytes);
+  io("alignment", parameter.alignment);
+}
+
+void fields(auto& io, StoredImage::Variable& variable) {
+  io("name", variable.name);
+  io("symbol", variable.symbol);
+}
+
+void fields(auto& io, StoredImage& image) {
+  io("source_digest", image.source_digest);
+  io("binary", image.binary);
+  io("parameters", image.parameters);
+  io("variables", image.variables);
+}
+
+void fields(auto& io, StoredKernel& kernel) {
+  io("name", kernel.name);
+  io("targets", kernel.targets);
+}
+
 void fields(auto& io, Index& index) {
   io("targets", index.targets);
   io("functions", index.functions);
+  io.added("kernels", index.kernels);
 }
 
 void fields(auto& io, Usage::Argument& argument) {
@@ -195,6 +226,24 @@ void fields(auto& io, Usage::Argument& argument) {
   io("strides", argument.strides);
   io("aligned", argument.aligned);
   io("by_value", argument.by_value);
+}
+
+void fields(auto& io, detail::SourceFile& file) {
+  io("name", file.name);
+  io("text", file.text);
+}
+
+void fields(auto& io, custom::Source& source) {
+  io("name", source.name);
+  io("text", source.text);
+  io("headers", source.headers);
+  io("outside", source.outside);
+  io("defines", source.defines);
+  io("variables", source.variables);
+  io("fast_math", source.fast_math);
+  io("parameter_names", source.parameter_names);
+  io("has_launch_bounds", source.has_launch_bounds);
+  io("path", source.path);
 }
 
 void fields(auto& io, Usage& usage) {
@@ -205,6 +254,7 @@ void fields(auto& io, Usage& usage) {
   io("fuse", usage.fuse);
   io("arguments", usage.arguments);
   io("results", usage.results);
+  io.added("kernel", usage.kernel);
 }
 
 }  // namespace kiln::bundle

@@ -119,6 +119,12 @@ void record_call(const ir::Graph& graph, const codegen::Call& call, const Target
   append_usage(path, usage);
 }
 
+void record_kernel(const custom::Source& source, const Target& target) {
+  if (const std::string path = options().record.value_or(""); !path.empty()) {
+    append_usage(path, {.target = stored_name(target), .kernel = source});
+  }
+}
+
 std::vector<Usage> parse_usage(std::string_view text, const std::string& file) {
   std::vector<Usage> calls;
   int number = 0;

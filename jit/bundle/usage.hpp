@@ -8,6 +8,7 @@
 
 #include "codegen/lower.hpp"
 #include "jit/bundle/contents.hpp"
+#include "jit/custom/source.hpp"
 
 namespace kiln::bundle {
 
@@ -26,6 +27,8 @@ struct Usage {
   bool fuse = true;
   std::vector<Argument> arguments;
   std::vector<Family::Result> results;
+
+  std::optional<custom::Source> kernel;  ///< In place of a program and its call.
 };
 
 /// Whether program text, and so a bundle, can say all that a variant is made from. It can't hold a
@@ -35,6 +38,8 @@ bool can_bundle(const ir::Graph& graph, const codegen::LowerOptions& options);
 /// Adds a line to the file that the option `record` names, if any. A failure costs one warning.
 void record_call(const ir::Graph& graph, const codegen::Call& call, const Target& target,
                  const codegen::LowerOptions& options);
+
+void record_kernel(const custom::Source& source, const Target& target);
 
 /// A line that was cut short, as by a kill or a full disk, costs a warning.
 std::vector<Usage> parse_usage(std::string_view text, const std::string& file);

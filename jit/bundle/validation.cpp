@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <span>
 
+#include "base/arithmetic.hpp"
+#include "base/dtype.hpp"
 #include "jit/bundle/encoding.hpp"
 
 namespace kiln::bundle {
@@ -85,6 +87,24 @@ void check_launch(const plan::Launch& launch, const StoredPlan& stored) {
   }
 }
 
+// A launch writes this many bytes for it, whatever it claims to have.
+bool has_its_width(const KernelParameter& parameter) {
+  constexpr int kWord = 8;
+  switch (parameter.kind) {
+    case KernelParameter::Kind::number:
+      return parameter.dtype && parameter.bytes == dtype_bytes(*parameter.dtype);
+    case KernelParameter::Kind::pointer:
+      return parameter.bytes == kWord;
+    case KernelParameter::Kind::span:
+      return parameter.bytes == 2 * kWord;
+    case KernelParameter::Kind::view:
+      return is_below(parameter.rank, kMaxRank + 1) &&
+             parameter.bytes >= (1 + 2 * parameter.rank) * kWord;
+    default:
+      return parameter.bytes > 0;
+  }
+}
+
 bool is_same_symbol(const plan::Symbol& a, const plan::Symbol& b) {
   return a.argument == b.argument && a.axis == b.axis && a.is_stride == b.is_stride;
 }
@@ -105,6 +125,17 @@ void validate(const StoredFunction& function) {
   for (const StoredFunction::Dimension& dimension : function.dimensions) {
     expect(dimension.min.has_value() == dimension.max.has_value(), "a range has only one end");
   }
+}
+
+void validate(const StoredImage& image) {
+  std::int64_t bytes = 0;
+  for (const KernelParameter& parameter : image.parameters) {
+    expect(has_its_width(parameter) && parameter.alignment > 0 && parameter.element_alignment > 0 &&
+               parameter.element_bytes >= 0,
+           "a kernel's parameter has an impossible type");
+    bytes = round_up(bytes, parameter.alignment) + parameter.bytes;
+  }
+  expect(bytes <= kMaxArgumentBytes, "a kernel's parameters are too large");
 }
 
 void validate(const Family& family, const StoredFunction& function) {

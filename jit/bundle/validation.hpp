@@ -7,6 +7,7 @@
 namespace kiln::bundle {
 
 void validate(const StoredFunction& function);
+void validate(const StoredImage& image);
 void validate(const Family& family, const StoredFunction& function);
 void validate(const StoredPlan& stored, const Family& family, const StoredFunction& function);
 

@@ -1,6 +1,8 @@
 #include "kiln/kernel.hpp"
 
 #include "base/error.hpp"
+#include "jit/bundle/bundled_kernel.hpp"
+#include "jit/bundle/usage.hpp"
 #include "jit/custom/access.hpp"
 #include "jit/custom/kernel_state.hpp"
 #include "jit/custom/signature.hpp"
@@ -18,9 +20,11 @@ void invalid_launch_shape(const char* rule, Dim3 given) {
 }
 
 KernelState::KernelState(std::shared_ptr<const custom::Source> source)
-    : name_(source->name),
-      source_(std::move(source)),
-      find_image_([this](const Target& target) { return custom::build_image(*source_, target); }) {}
+    : name_(source->name), source_(std::move(source)), find_image_([this](const Target& target) {
+        bundle::record_kernel(*source_, target);
+        const auto installed = bundle::find_installed_image(*source_, target);
+        return installed != nullptr ? installed : custom::build_image(*source_, target);
+      }) {}
 
 KernelState::KernelState(std::string name, FindImage find_image)
     : name_(std::move(name)), find_image_(std::move(find_image)) {}

@@ -4,10 +4,13 @@
 #include <limits>
 
 #include "base/arithmetic.hpp"
+#include "base/dtype.hpp"
 #include "base/error.hpp"
 #include "jit/custom/access.hpp"
+#include "jit/profile/watch.hpp"
 #include "jit/scratch.hpp"
 #include "jit/statistics.hpp"
+#include "runtime/kernel_resources.hpp"
 
 namespace kiln::custom {
 namespace {
@@ -23,13 +26,28 @@ std::array<std::uint32_t, 3> extents_of(Dim3 size) {
           static_cast<std::uint32_t>(size.z)};
 }
 
+// Which elements a user's kernel touches is not known, so each of its tensors counts once.
+std::vector<profiling::WatchedCall::Operand> operands_of(
+    const Image& image, std::span<const KernelArgument> arguments) {
+  std::vector<profiling::WatchedCall::Operand> operands;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const KernelParameter& parameter = image.parameters[i];
+    if (const Tensor* tensor = detail::KernelAccess::tensor(arguments[i])) {
+      operands.push_back({parameter.name.empty() ? fmt::format("parameter {}", i) : parameter.name,
+                          storage_bytes(tensor->dtype(), tensor->size()), parameter.writable});
+    }
+  }
+  return operands;
+}
+
 }  // namespace
 
 LoadedKernel::LoadedKernel(std::shared_ptr<const Image> image, runtime::Device& device)
     : image_(std::move(image)),
       device_(device),
       layout_(*image_),
-      kernel_(device.load_custom(image_->binary, image_->entry)),
+      kernel_(with_resources(device.load_custom(image_->binary, image_->entry), image_->binary,
+                             image_->entry)),
       limits_(kernel_->limits(0)),
       has_wide_parameter_(std::ranges::any_of(
           image_->parameters, [](const KernelParameter& each) { return each.alignment > 8; })) {}
@@ -94,7 +112,12 @@ void LoadedKernel::launch(runtime::Stream& stream, const Grid& grid,
   if (has_wide_parameter_) {
     launch_shape.parameter_offsets = layout_.offsets();
   }
-  stream.launch(*kernel_, launch_shape, block);
+  if (profiling::is_watched()) [[unlikely]] {
+    profiling::WatchedCall(image_->name)
+        .launch({stream, *kernel_, launch_shape, block}, operands_of(*image_, arguments));
+  } else {
+    stream.launch(*kernel_, launch_shape, block);
+  }
   detail::count_launch();
 }
 

@@ -20,7 +20,10 @@ enum class Result : int {
 };
 
 enum class DeviceAttribute : int {
+  clock_kilohertz = 13,
   multiprocessor_count = 16,
+  memory_clock_kilohertz = 36,
+  memory_bus_bits = 37,
   compute_capability_major = 75,
   compute_capability_minor = 76,
   max_shared_bytes_opt_in = 97,

@@ -47,6 +47,7 @@ class CudaDevice final : public runtime::Device {
 
   const std::string& name() const override { return gpu_.context.name; }
   const Target& target() const override { return target_; }
+  const Context& context() const { return gpu_.context; }
   std::size_t memory_bytes() const override { return gpu_.memory.total_bytes(); }
 
   std::string description() const override {
@@ -218,6 +219,19 @@ Discovery discover_cuda() {
   } catch (const Error& error) {
     return {.why_none = error.what()};
   }
+}
+
+CudaClocks cuda_clocks(const Device& device) {
+  const cuda::Context& context = static_cast<const cuda::CudaDevice&>(device).context();
+  // Memory moves data on both edges of its clock.
+  const double transfers = 2e3 * context.attribute(cuda::DeviceAttribute::memory_clock_kilohertz);
+  return {1e3 * context.attribute(cuda::DeviceAttribute::clock_kilohertz),
+          transfers * context.attribute(cuda::DeviceAttribute::memory_bus_bits) / 8};
+}
+
+bool is_capturing_graph(const Stream& stream) {
+  const auto* own = dynamic_cast<const cuda::CudaStream*>(&stream);
+  return own != nullptr && own->is_capturing_graph();
 }
 
 std::unique_ptr<Device> open_cuda(int ordinal) {

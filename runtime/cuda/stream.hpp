@@ -53,6 +53,11 @@ class CudaStream final : public runtime::Stream {
   void drop_workspace() { workspace_ = {}; }
   bool is_as_new() const;
 
+  bool is_capturing_graph() const {
+    const ContextScope scope(gpu_.context);
+    return is_capturing();
+  }
+
  private:
   /// These three need the context current.
   bool is_capturing() const;

@@ -49,6 +49,9 @@ TEST_CASE("the driver is declared as in cuda.h") {
   using namespace kiln::cuda;
   KILN_CUDA_ENTRY_POINTS(KILN_COMPARE)
   KILN_CUDA_CALLER_ENTRY_POINTS(KILN_COMPARE)
+  KILN_SAME(DeviceAttribute::clock_kilohertz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
+  KILN_SAME(DeviceAttribute::memory_clock_kilohertz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
+  KILN_SAME(DeviceAttribute::memory_bus_bits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
   KILN_SAME(DeviceAttribute::multiprocessor_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   KILN_SAME(MapElement::u8, CU_TENSOR_MAP_DATA_TYPE_UINT8);
   KILN_SAME(MapElement::u16, CU_TENSOR_MAP_DATA_TYPE_UINT16);

@@ -28,7 +28,8 @@ constexpr const char* kEnvironment = R"(Environment:
 The exit status is 0, 1 for a failure, or 2 for a malformed command line.)";
 
 constexpr const char* kExpectedSubcommand =
-    "expected a subcommand: run, emit, compile, inspect, tune, bench, devices, cache or serve";
+    "expected a subcommand: run, emit, compile, inspect, tune, bench, profile, devices, "
+    " cache or serve";
 
 /// The words that are checked after CLI11 has sorted them.
 struct Words {
@@ -38,6 +39,7 @@ struct Words {
   std::optional<std::string> candidates;
   std::vector<std::string> ranges;
   std::vector<std::string> in_place;
+  std::vector<std::string> defines;
 };
 
 /// A flag that takes one word each time, so that it never swallows a NAME=VALUE that follows.
@@ -160,6 +162,12 @@ void add_compile(CLI::App& app, Options& options, Words& words) {
   add_repeatable(compile, "--in-place", words.in_place,
                  "Also for calls in which this result overwrites this argument, counting from 0")
       ->type_name("RESULT=ARGUMENT");
+  add_repeatable(compile, "-I", options.compile.include_folders, "Where kernels' headers are")
+      ->type_name("FOLDER");
+  add_repeatable(compile, "-D", words.defines, "A macro for kernels")->type_name("NAME[=VALUE]");
+  add_repeatable(compile, "--variable", options.compile.variables,
+                 "A variable of the kernels' that the host is to read or write")
+      ->type_name("NAME");
   compile.add_flag("--fast-math", options.fast_math, "Trade exact rounding for speed");
   compile.add_option("-o,--output", options.compile.output, "The bundle to write")
       ->type_name("X.kpack")
@@ -191,6 +199,25 @@ device, and take turns among copies of the data so that it comes from memory and
 
 Example:
   kiln bench norm.kiln --dim N=8192)");
+}
+
+void add_profile(CLI::App& app, Options& options, Words& words) {
+  CLI::App& profile = add_subcommand(app, "profile", "Time each kernel of a program", options);
+  add_program(profile, options, words);
+  add_inputs(profile, options, words);
+  add_bundle(profile, options);
+  profile.add_option("--calls", options.profile.calls, "How many calls to record (default: 10)")
+      ->type_name("N")
+      ->check(CLI::Range(1, 100'000));
+  profile.add_option("--trace", options.profile.trace, "Write a trace that Perfetto opens")
+      ->type_name("X.json");
+  profile.add_option("--html", options.profile.html, "Write a report, with graphs, as one page")
+      ->type_name("X.html");
+  profile.footer(
+      R"(Arguments that are not given are drawn. Each call has the same data, which may stay in a cache.
+
+Example:
+  kiln profile block.kiln --dim N=4096 --html block.html)");
 }
 
 void add_tune(CLI::App& app, Options& options, Words& words) {
@@ -274,6 +301,11 @@ void read_compile_words(const Words& words, Options::Compile& compile) {
     }
     compile.ranges[name] = {min, max};
   }
+  for (const std::string& define : words.defines) {
+    const std::size_t equals = define.find('=');
+    compile.defines[define.substr(0, equals)] =
+        equals == std::string::npos ? "1" : define.substr(equals + 1);
+  }
   for (const auto& [result, argument] :
        split_assignments(words.in_place, "--in-place RESULT=ARGUMENT")) {
     compile.in_place.emplace_back(whole_number<int>(result, "--in-place's result"),
@@ -312,6 +344,7 @@ Request parse_command_line(int argc, const char* const* argv) {
   add_inspect(app, request.options);
   add_tune(app, request.options, words);
   add_bench(app, request.options, words);
+  add_profile(app, request.options, words);
   add_subcommand(app, "devices", "List the devices, and why a back end has none", request.options);
   add_cache_flags(add_subcommand(app, "cache", "Show, check or trim the cache", request.options),
                   request.options);

@@ -94,11 +94,15 @@ void warn_of_open_dimensions(const bundle::Index& index) {
 
 Report compile(const Options& options) {
   const auto start = std::chrono::steady_clock::now();
+  const std::vector<std::string>& folders = options.compile.include_folders;
+  const KernelOptions kernel = {.defines = options.compile.defines,
+                                .include_folders = {folders.begin(), folders.end()},
+                                .variables = options.compile.variables};
   std::vector<BundleInput> inputs;
   for (const std::string& word : options.compile.files) {
     for (const std::string& found : files_named(word)) {
       auto [file, function] = split_program_word(found);
-      inputs.push_back({read_file(file, kMaxInputBytes), file, function});
+      inputs.push_back({read_file(file, kMaxInputBytes), file, function, kernel});
     }
   }
   const std::string& output = options.compile.output;
@@ -132,6 +136,7 @@ Report compile(const Options& options) {
                {"bytes", bytes.size()},
                {"targets", bundle.targets()},
                {"functions", bundle.functions()},
+               {"custom_kernels", bundle.kernels()},
                {"variants", made.variants},
                {"kernels", made.kernels},
                {"compiled", counts.compiled},

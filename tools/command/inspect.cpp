@@ -5,6 +5,7 @@
 
 #include "base/byte_size.hpp"
 #include "jit/bundle/bundle_state.hpp"
+#include "jit/custom/signature.hpp"
 #include "runtime/kernel_resources.hpp"
 #include "tools/command/program.hpp"
 #include "tools/command/subcommands.hpp"
@@ -102,6 +103,21 @@ void describe_function(const detail::BundleState& state, const StoredFunction& f
   report.json["functions"].push_back(std::move(json));
 }
 
+void describe_custom_kernel(const ContentsReader& contents, const bundle::StoredKernel& kernel,
+                            Report& report) {
+  Json json = {{"name", kernel.name}, {"targets", Json::array()}};
+  report.text += fmt::format("\nkernel {}\n", kernel.name);
+  for (const bundle::TargetPart& part : kernel.targets) {
+    const bundle::StoredImage image = contents.image(part);
+    const std::string parameters = custom::describe_parameters(image.parameters);
+    const Json binaries = Json::array({describe_binary(contents, image.binary)});
+    report.text += fmt::format("  {}: {}\n{}", part.target, parameters, kernel_table(binaries));
+    json["targets"].push_back(
+        {{"target", part.target}, {"parameters", parameters}, {"kernels", binaries}});
+  }
+  report.json["custom_kernels"].push_back(std::move(json));
+}
+
 }  // namespace
 
 Report inspect(const Options& options) {
@@ -115,9 +131,13 @@ Report inspect(const Options& options) {
                {"version", cache::kBundleVersion},
                {"bytes", bytes},
                {"targets", bundle.targets()},
-               {"functions", Json::array()}}};
+               {"functions", Json::array()},
+               {"custom_kernels", Json::array()}}};
   for (const StoredFunction& function : state.contents().index().functions) {
     describe_function(state, function, report);
+  }
+  for (const bundle::StoredKernel& kernel : state.contents().index().kernels) {
+    describe_custom_kernel(state.contents(), kernel, report);
   }
   return report;
 }

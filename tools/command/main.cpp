@@ -34,9 +34,9 @@ int answer(const Request& request) {
     return 0;
   }
   const std::map<std::string, Report (*)(const Options&)> subcommands = {
-      {"run", run},     {"emit", emit}, {"compile", compile},      {"inspect", inspect},
-      {"bench", bench}, {"tune", tune}, {"devices", list_devices}, {"cache", keep_cache},
-      {"serve", serve}};
+      {"run", run},     {"emit", emit},      {"compile", compile},      {"inspect", inspect},
+      {"bench", bench}, {"tune", tune},      {"devices", list_devices}, {"cache", keep_cache},
+      {"serve", serve}, {"profile", profile}};
   const Report report = subcommands.at(request.subcommand)(request.options);
   if (request.options.json && !report.json.is_discarded()) {
     // File names need not be UTF-8, but JSON must.

@@ -38,7 +38,16 @@ struct Options {
     std::map<std::string, std::pair<std::int64_t, std::int64_t>> ranges;
     std::vector<std::pair<int, int>> in_place;  ///< A result and its argument.
     std::string output;
+    std::vector<std::string> include_folders;
+    std::map<std::string, std::string> defines;
+    std::vector<std::string> variables;
   } compile;
+
+  struct Profile {
+    int calls = 10;
+    std::string trace;
+    std::string html;
+  } profile;
 
   std::string target = "cpu";
   std::string stage = "plan";

@@ -22,6 +22,7 @@ Report emit(const Options& options);
 Report compile(const Options& options);
 Report inspect(const Options& options);
 Report bench(const Options& options);
+Report profile(const Options& options);
 Report tune(const Options& options);
 Report list_devices(const Options& options);
 Report keep_cache(const Options& options);

@@ -123,6 +123,15 @@ Result cuDeviceGetAttribute(int* value, DeviceAttribute which, int) {
   if (which == DeviceAttribute::multiprocessor_count) {
     return answer(value, 108);
   }
+  if (which == DeviceAttribute::clock_kilohertz) {
+    return answer(value, 1'410'000);
+  }
+  if (which == DeviceAttribute::memory_clock_kilohertz) {
+    return answer(value, 1'215'000);
+  }
+  if (which == DeviceAttribute::memory_bus_bits) {
+    return answer(value, 5120);
+  }
   if (which == DeviceAttribute::max_shared_bytes_opt_in) {
     return answer(value, 227 << 10);
   }
