@@ -14,7 +14,8 @@ namespace {
 using namespace kiln;
 
 constexpr std::string_view kUsage =
-    "usage: kiln_overheads [first-call] [launch] [large-graphs] [large-compiles] [matmul]\n"
+    "usage: kiln_overheads [first-call] [bundle] [launch] [large-graphs] [large-compiles] "
+    "[matmul]\n"
     "Times Kiln's costs on the host; by default, all of them. KILN_DEVICE chooses the device.\n";
 
 struct Section {
@@ -22,9 +23,11 @@ struct Section {
   void (*run)(const Device& device);
 };
 
-constexpr std::array<Section, 6> kSections = {{
+constexpr std::array<Section, 8> kSections = {{
     {"first-call", bench::first_calls_compiling},
     {"first-call", bench::first_calls_from_disk},
+    {"bundle", bench::bundle_against_jit},
+    {"bundle", bench::bundle_first_call},
     {"launch", bench::warm_launches},
     {"large-graphs", bench::large_graphs},
     {"large-compiles", bench::large_compiles},

@@ -15,6 +15,10 @@ namespace kiln::bench {
 void first_calls_compiling(const Device& device);
 void first_calls_from_disk(const Device& device);
 
+/// Likewise, the second opens the bundle that the first has written.
+void bundle_against_jit(const Device& device);
+void bundle_first_call(const Device& device);
+
 void warm_launches(const Device& device);
 
 /// The first compiles nothing, so an emulated device serves to time a GPU's target.

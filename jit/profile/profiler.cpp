@@ -14,7 +14,6 @@
 
 namespace kiln {
 namespace profiling {
-namespace {
 
 using Clock = std::chrono::steady_clock;
 
@@ -31,12 +30,6 @@ struct PendingLaunch {
   std::shared_ptr<runtime::Event> end;
 };
 
-double seconds_between(Clock::time_point start, Clock::time_point end) {
-  return std::chrono::duration<double>(end - start).count();
-}
-
-}  // namespace
-
 struct Session {
   Clock::time_point start = Clock::now();
   std::vector<PendingLaunch> pending;
@@ -49,6 +42,10 @@ constinit std::atomic<int> watchers = 0;
 namespace {
 
 [[maybe_unused]] const bool watched_by_tool = nvtx_is_wanted() && ++watchers > 0;
+
+double seconds_between(Clock::time_point start, Clock::time_point end) {
+  return std::chrono::duration<double>(end - start).count();
+}
 
 struct RunningSessions {
   std::mutex mutex;  ///< Also guards the launches of each.

@@ -5,9 +5,12 @@
 #include <thread>
 
 #include "base/library.hpp"
+#include "jit/profile/ceiling.hpp"
+#include "jit/profile/watch.hpp"
 #include "runtime/access.hpp"
 #include "runtime/cuda/backend.hpp"
 #include "runtime/cuda/driver.hpp"
+#include "runtime/kernel_resources.hpp"
 #include "runtime/registry.hpp"
 #include "tests/cuda/caller_api.hpp"
 #include "tests/cuda/compile.hpp"
@@ -235,6 +238,47 @@ TEST_CASE("PTX serves a GPU that the cubin does not fit, and a failure gives bot
         ErrorKind::device,
         "supports CUDA " + gpu.driver.version() + ", and the toolkit that compiled the kernel is 1",
         [&] { gpu.load(); });
+  });
+}
+
+TEST_CASE("a cubin loads though its toolkit, and so its PTX, is newer than the driver") {
+  with_gpu([](Caller& gpu) {
+    std::string& ptx = gpu.binary.portable;
+    ptx.replace(ptx.find(".version "), 9, ".version 9");
+    CHECK(gpu.can_add(gpu.device.default_stream()));
+  });
+}
+
+TEST_CASE("a profile has a card's ceiling, and leaves a captured launch out of harm's way") {
+  with_gpu([](const Caller& gpu) {
+    const ContextScope scope(gpu.primary);
+    const Tensor sum = gpu.number(0);
+    const auto kernel = with_resources(gpu.load(), gpu.binary, "slow_add");
+    const SlowAdd arguments = {sum.data(), sum.data(), 0, 1};
+    const auto block = std::as_bytes(std::span(&arguments, 1))
+                           .first(offsetof(SlowAdd, addend) + sizeof arguments.addend);
+    const std::string name = "add";
+    StreamHandle handle = gpu.create_stream();
+    const StreamPointer stream = gpu.device.borrow_stream(handle);
+    Profiler profiler;
+    profiling::WatchedCall(name).launch({*stream, *kernel, {}, block}, {});
+    succeeds(gpu.api.cuStreamBeginCapture_v2(handle, CaptureMode::global));
+    profiling::WatchedCall(name).launch({*stream, *kernel, {}, block}, {});
+    const Profile profile = profiler.stop();
+    GraphHandle graph = nullptr;
+    succeeds(gpu.api.cuStreamEndCapture(handle, &graph));
+    succeeds(gpu.api.cuGraphDestroy(graph));
+
+    CHECK(gpu.value_at(sum.data()) == 1);
+    CHECK(profile.omitted == 1);
+    REQUIRE(profile.launches.size() == 1);
+    CHECK(profile.launches[0].registers > 0);
+    CHECK(profile.launches[0].ceiling.bytes_per_second > 1e10);
+    // The double has an A100's clocks, for which NVIDIA states 312 TFLOPS.
+    if (gpu.device.target().generation == 80 && gpu.device.target().processors == 108) {
+      CHECK(profiling::ceiling_of(gpu.device, bf16).operations_per_second ==
+            doctest::Approx(312e12).epsilon(0.01));
+    }
   });
 }
 

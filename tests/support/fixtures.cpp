@@ -69,9 +69,13 @@ void FixtureGroup::check_accuracy(const Arrays& results) const {
   }
 }
 
-std::vector<FixtureGroup> load_fixtures(const std::string& name) {
+std::string fixtures_folder() {
   // A test that was copied to another machine is run from the root of the repository.
-  const char* folder = std::filesystem::exists(KILN_FIXTURES) ? KILN_FIXTURES : "tests/fixtures";
+  return std::filesystem::exists(KILN_FIXTURES) ? KILN_FIXTURES : "tests/fixtures";
+}
+
+std::vector<FixtureGroup> load_fixtures(const std::string& name) {
+  const std::string folder = fixtures_folder();
   const NamedTensors file = load(fmt::format("{}/{}.safetensors", folder, name), Device("cpu"));
   const std::vector<std::byte> bytes = file["arrays"].to_bytes();
   std::span<const std::byte> rest = bytes;

@@ -33,6 +33,8 @@ struct FixtureGroup {
   void check_accuracy(const Arrays& results) const;
 };
 
+std::string fixtures_folder();
+
 /// The groups of tests/fixtures/NAME.safetensors.
 std::vector<FixtureGroup> load_fixtures(const std::string& name);
 
