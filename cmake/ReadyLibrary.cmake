@@ -8,8 +8,3 @@ add_library(kiln::kiln SHARED IMPORTED)
 set_target_properties(kiln::kiln PROPERTIES
   IMPORTED_LOCATION ${library}
   INTERFACE_INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/include)
-
-cmake_path(REPLACE_FILENAME library libkiln_llvm.so OUTPUT_VARIABLE cpu_part)
-if(NOT EXISTS ${cpu_part})
-  set(KILN_CPU OFF)
-endif()

@@ -25,10 +25,9 @@ if(SKBUILD)
   install(TARGETS kiln_python LIBRARY DESTINATION kiln)
   install(PROGRAMS $<TARGET_FILE:kiln::kiln> RENAME libkiln.so.${PROJECT_VERSION_MAJOR}
           DESTINATION kiln/lib)
-  if(KILN_CPU)
-    install(PROGRAMS $<TARGET_FILE_DIR:kiln::kiln>/libkiln_llvm.so DESTINATION kiln/lib)
-  endif()
-  install(PROGRAMS $<TARGET_FILE_DIR:kiln::kiln>/libkiln_http.so DESTINATION kiln/lib OPTIONAL)
+  set(folder $<TARGET_FILE_DIR:kiln::kiln>)
+  install(PROGRAMS ${folder}/libkiln_http.so $<$<BOOL:${KILN_CPU}>:${folder}/libkiln_llvm.so>
+          DESTINATION kiln/lib OPTIONAL)
 else()
   # With these, PYTHONPATH=build/python is a working package.
   file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} kiln/*.py* kiln/py.typed)

@@ -46,6 +46,10 @@ Library open_nvrtc() {
       add_python_folders(*prefix, folders);
     }
   }
+  // Kiln's own wheel is beside NVIDIA's, whether or not its environment has been activated.
+  if (const std::string own = own_folder(); own.ends_with("/site-packages/kiln/lib")) {
+    add_python_folders(own + "/../../../../..", folders);
+  }
   const std::array<std::string, 2> names = {"libnvrtc.so.13", "libnvrtc.so.12"};
   return Library::open("NVRTC, the CUDA toolkit's compiler (CUDA_HOME says where it is),",
                        Library::candidates(names, folders));

@@ -1,5 +1,7 @@
 """An application in Python: a residual add and RMS norm, held against NumPy."""
 
+import sys
+
 import numpy as np
 
 import kiln
@@ -14,6 +16,7 @@ random = np.random.default_rng(0)
 x, res = random.standard_normal((2, 5, 96), np.float32)
 w = random.standard_normal(96, np.float32)
 expected = (x + res) / np.sqrt(np.mean((x + res) ** 2, -1, keepdims=True) + 1e-6) * w
+assert kiln.__file__.startswith(sys.prefix), "this is not the installed package"
 right = np.count_nonzero(abs(add_rms_norm(x, res, w) - expected) < 1e-5)
 print(f"{right} of {x.size} are right")
 raise SystemExit(right != x.size)
