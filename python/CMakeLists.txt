@@ -12,11 +12,9 @@ nanobind_add_module(kiln_python NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${sourc
 target_include_directories(kiln_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(kiln_python PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kiln_python PRIVATE kiln::kiln)
-# nanobind's headers take longer to compile than these sources do, so they are always one unit.
+kiln_unite_folders(kiln_python)
 set_target_properties(kiln_python PROPERTIES
   OUTPUT_NAME _core
-  UNITY_BUILD ON
-  UNITY_BUILD_BATCH_SIZE 0
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/kiln
   INSTALL_RPATH $ORIGIN/lib)
 

@@ -21,6 +21,7 @@ COMMON_NAMES = {
     DType.f8e5m2: "float8_e5m2",
 }
 BY_COMMON_NAME = {name: dtype for dtype, name in COMMON_NAMES.items()}
+BY_COMMON_NAME |= {"int": DType.i64, "float": DType.f64}
 
 # NumPy has these only through ml_dtypes, and can't pass them through DLPack.
 BEYOND_NUMPY = {DType.bf16, DType.f8e4m3, DType.f8e5m2}
