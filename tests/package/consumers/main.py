@@ -19,4 +19,4 @@ expected = (x + res) / np.sqrt(np.mean((x + res) ** 2, -1, keepdims=True) + 1e-6
 assert kiln.__file__.startswith(sys.prefix), "this is not the installed package"
 right = np.count_nonzero(abs(add_rms_norm(x, res, w) - expected) < 1e-5)
 print(f"{right} of {x.size} are right")
-raise SystemExit(right != x.size)
+sys.exit(0 if right == x.size else 1)
