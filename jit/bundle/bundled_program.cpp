@@ -12,7 +12,6 @@
 #include "ir/text/printer.hpp"
 #include "jit/bundle/targets.hpp"
 #include "jit/bundle/usage.hpp"
-#include "jit/variants/coverage.hpp"
 #include "jit/variants/sizes.hpp"
 
 namespace kiln::detail {
@@ -179,7 +178,7 @@ std::optional<LoadedPlan> BundledProgram::find(const codegen::Call& call,
       }
       const std::vector<std::int64_t> symbols = symbol_values(family.symbols, call);
       for (const bundle::Variant& variant : family.variants) {
-        if (!guards_hold(variant.guards, symbols)) {
+        if (!family.serves(variant, symbols)) {
           continue;
         }
         bundle::StoredPlan stored = contents_->plan(function_, family, variant);

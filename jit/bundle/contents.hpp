@@ -2,8 +2,10 @@
 // call unpacks only its own target's table, its own plan and its own binaries.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -31,7 +33,7 @@ struct StoredPlan {
 };
 
 struct Variant {
-  std::vector<plan::Guard> guards;
+  std::vector<int> guards;  ///< Places among its family's.
   int plan_part = 0;
   bool any_size = false;  ///< It assumes nothing of sizes, and is slower for that.
   bool tuned = false;
@@ -55,7 +57,16 @@ struct Family {
   std::vector<Result> results;
   bool any_layout = false;  ///< It serves all strides and addresses.
   std::vector<plan::Symbol> symbols;
+  /// Hundreds of variants may have only dozens of guards, and a first call must read them all.
+  std::vector<plan::Guard> guards;
   std::vector<Variant> variants;
+
+  bool serves(const Variant& variant, std::span<const std::int64_t> values) const {
+    return std::ranges::all_of(variant.guards, [&](int number) {
+      const std::int64_t value = guards[number].value.evaluate(values);
+      return guards[number].min <= value && value <= guards[number].max;
+    });
+  }
 };
 
 /// Something for one target.

@@ -50,7 +50,9 @@ StoredPlan ContentsReader::plan(const StoredFunction& function, const Family& fa
   return reading([&] {
     auto stored = decode<StoredPlan>(file_.part(variant.plan_part));
     validate(stored, family, function);
-    stored.plan.guards = variant.guards;
+    for (const int guard : variant.guards) {
+      stored.plan.guards.push_back(family.guards[guard]);
+    }
     return stored;
   });
 }

@@ -147,6 +147,7 @@ void fields(auto& io, Family& family) {
   io("results", family.results);
   io("any_layout", family.any_layout);
   io("symbols", family.symbols);
+  io("guards", family.guards);
   io("variants", family.variants);
 }
 

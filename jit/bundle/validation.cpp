@@ -151,9 +151,12 @@ void validate(const Family& family, const StoredFunction& function) {
                is_below(symbol.axis, function.parameters[symbol.argument].shape.size()),
            "a symbol is read from an axis that does not exist");
   }
+  for (const plan::Guard& guard : family.guards) {
+    check_formula(guard.value, family.symbols.size());
+  }
   for (const Variant& variant : family.variants) {
-    for (const plan::Guard& guard : variant.guards) {
-      check_formula(guard.value, family.symbols.size());
+    for (const int guard : variant.guards) {
+      expect(is_below(guard, family.guards.size()), "a variant has a guard that does not exist");
     }
   }
 }

@@ -34,6 +34,21 @@ Call with_any_layout(Call call) {
   return with_any_size(std::move(call));
 }
 
+int number_of(const plan::Guard& guard, std::vector<plan::Guard>& known) {
+  const auto same_step = [](const Formula::Step& a, const Formula::Step& b) {
+    return a.op == b.op && a.operand == b.operand;
+  };
+  const auto found = std::ranges::find_if(known, [&](const plan::Guard& other) {
+    return other.min == guard.min && other.max == guard.max &&
+           std::ranges::equal(other.value.steps, guard.value.steps, same_step);
+  });
+  const auto number = static_cast<int>(found - known.begin());
+  if (found == known.end()) {
+    known.push_back(guard);
+  }
+  return number;
+}
+
 class VariantLister {
  public:
   VariantLister(const ProgramInput& program, const Target& target, const Inputs& inputs,
@@ -137,7 +152,7 @@ class VariantLister {
     const Family& family = list_.families[family_of(call, false)];
     const std::vector<std::int64_t> symbols = detail::symbol_values(family.symbols, call);
     for (const Variant& variant : family.variants) {
-      if (detail::guards_hold(variant.guards, symbols)) {
+      if (family.serves(variant, symbols)) {
         return list_.drafts[variant.plan_part].plan;
       }
     }
@@ -170,9 +185,11 @@ class VariantLister {
       }
     }
     std::ranges::copy(range_guards(), std::back_inserter(lowered.plan.guards));
-    variant.guards = lowered.plan.guards;
     Family& family = list_.families[family_of(call, any_layout)];
     family.symbols = lowered.plan.symbols;
+    for (const plan::Guard& guard : lowered.plan.guards) {
+      variant.guards.push_back(number_of(guard, family.guards));
+    }
     family.variants.push_back(std::move(variant));
 
     VariantList::Draft& draft = list_.drafts.emplace_back();

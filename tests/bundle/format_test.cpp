@@ -115,6 +115,7 @@ TEST_CASE("an index that leads nowhere is refused, whatever the checksum says") 
            {R"("part":)", R"("part":99)"},
            {R"("plan_part":)", R"("plan_part":-1)"},
            {R"("code_part":)", R"("code_part":77)"},
+           {R"("guards":[0)", R"("guards":[70)"},
            {R"("kernel":0)", R"("kernel":5)"},
            {R"("argument":0)", R"("argument":1)"},
            {R"("axis":0)", R"("axis":-1)"},
