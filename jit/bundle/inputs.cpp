@@ -9,6 +9,7 @@
 #include "ir/verify.hpp"
 #include "jit/bundle/targets.hpp"
 #include "jit/bundle/usage.hpp"
+#include "jit/custom/image.hpp"
 #include "jit/variants/sizes.hpp"
 #include "ops/program_text.hpp"
 
@@ -109,7 +110,7 @@ class InputReader {
 
   void read_usage(const BundleInput& input) {
     for (const Usage& usage : parse_usage(input.text, input.file)) {
-      recorded_targets_.insert(usage.target);
+      (usage.kernel ? recorded_kernel_targets_ : recorded_targets_).insert(usage.target);
       if (usage.kernel) {
         if (usage.kernel->name.empty()) {
           fail(ErrorKind::io, "{}: a kernel has no name", input.file);
@@ -204,10 +205,20 @@ class InputReader {
     }
   }
 
+  // A CPU's custom kernels are the emulator's, which is no reason to compile programs for that.
+  std::vector<std::string> recorded_targets() const {
+    std::set<std::string> all = recorded_kernel_targets_;
+    for (const std::string& name : recorded_targets_) {
+      all.erase(stored_name(custom::kernel_target(parse_bundle_target(name))));
+    }
+    all.insert(recorded_targets_.begin(), recorded_targets_.end());
+    return {all.begin(), all.end()};
+  }
+
   void settle_targets() {
     std::map<std::string, Target> targets;
-    const std::vector<std::string> recorded(recorded_targets_.begin(), recorded_targets_.end());
-    for (const std::string& name : options_.targets.empty() ? recorded : options_.targets) {
+    for (const std::string& name :
+         options_.targets.empty() ? recorded_targets() : options_.targets) {
       const Target target = parse_bundle_target(name);
       targets.emplace(stored_name(target), target);
     }
@@ -233,6 +244,7 @@ class InputReader {
   std::map<std::pair<std::string, bool>, custom::Source> stated_kernels_;  ///< True for `.hip`.
   std::map<std::string, custom::Source> recorded_kernels_;                 ///< By digest.
   std::set<std::string> recorded_targets_;
+  std::set<std::string> recorded_kernel_targets_;
 };
 
 }  // namespace

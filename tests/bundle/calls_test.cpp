@@ -177,6 +177,7 @@ TEST_CASE("what an application recorded makes a bundle with which it never compi
   CHECK(warning.find("app.kuse:1: passing over a damaged line") != std::string::npos);
   const Bundle bundle = Bundle::from_bytes(bytes);
   CHECK(bundle.functions().size() == 2);
+  CHECK(bundle.targets() == std::vector{own_target()});
 
   const NoCompiler no_compiler;
   check_fails(ErrorKind::compile, "KILN_NO_COMPILE", [&] { application(6); });
