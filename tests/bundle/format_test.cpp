@@ -1,4 +1,4 @@
-#include <functional>
+#include <cstdlib>
 
 #include "cache/bundle_file.hpp"
 #include "jit/bundle/bundle_state.hpp"
@@ -43,7 +43,9 @@ std::vector<float> call_small(const std::string& bytes) {
 
 struct AnyField {
   template <class T>
-  operator T() const;
+  operator T() const {
+    std::abort();
+  }
 };
 
 template <class T>
