@@ -13,7 +13,6 @@
 #include "tools/service/refusal.hpp"
 
 namespace kiln::service {
-namespace {
 
 /// What a route asks of the server.
 enum class Load : std::uint8_t {
@@ -22,8 +21,6 @@ enum class Load : std::uint8_t {
   program,  ///< A place, and a body no larger than a program.
   tensors,  ///< A place, and a body up to --max-request.
 };
-
-}  // namespace
 
 struct Service::Route {
   std::string_view method;
