@@ -16,7 +16,7 @@ std::vector<NodePtr> score_steps(const NodePtr& product, const NodePtr& scores) 
   }
   while (!path.empty()) {
     const NodePtr node = path.back();
-    const bool is_step = node->is<Elementwise>() && node->shape == product->shape;
+    const bool is_step = node->is_pointwise() && node->shape == product->shape;
     if (const auto next = std::ranges::find_if(node->operands, is_new);
         is_step && next != node->operands.end()) {
       path.push_back(*next);

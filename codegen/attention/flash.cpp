@@ -20,13 +20,15 @@ namespace {
 using ir::Index;
 using matmul::Unit;
 
-constexpr int kFewestKeysOfWave = 32;
+constexpr int kDepthStep = 32;
 constexpr int kSwizzleBytes = 128;
 constexpr int kMostAmdChannels = 128;
 constexpr int kMostStages = 4;
 constexpr int kFewestKeysInSplit = 256;
-// What is left of a thread's 255 registers for queries, scores and sums.
+// What is left of a thread's 255 registers for queries, scores and sums. On AMD the copies and the
+// values' addresses need more.
 constexpr int kMostTileRegisters = 208;
+constexpr int kMostAmdTileRegisters = 136;
 
 struct FlashShape {
   int waves_down;
@@ -52,7 +54,10 @@ struct FlashShape {
                     waves() * Unit::kSide * patch_pitch() * dtype_bytes(f32));
   }
   int registers(const Target& target) const {
-    return units_down * Unit::kSide * (depth / 2 + wave_keys + channels) / target.wave;
+    // Both halves of a wave hold all the queries on gfx11.
+    const int query_words =
+        target.backend == Backend::hip && target.generation == 11 ? depth : depth / 2;
+    return units_down * Unit::kSide * (query_words + wave_keys + channels) / target.wave;
   }
 
   std::string name(const Unit& unit) const {
@@ -80,6 +85,22 @@ std::string flash_definitions(const Hooks& hooks, const Unit& unit, const FlashS
   definitions.append(embedded::attention_units);
   definitions.append(embedded::attention_flash);
   return std::move(definitions).text();
+}
+
+// Where bounds are checked: whether the first and the last element of each operand's matrix exist.
+Value reaches_operands(KernelWriter& writer, const Problem& problem, const ir::Indices& batch) {
+  const Place last = {batch, problem.rows() - 1, problem.keys().extent - 1,
+                      problem.channels().extent - 1, problem.depth().extent - 1};
+  Value all;
+  for (const Place& place : {Place{batch}, last}) {
+    const Point point(writer, problem.position(place), 1);
+    for (const Operand operand : {Operand::queries, Operand::keys, Operand::values}) {
+      const Step& load = point.steps()[problem.step_of(operand)];
+      const Value exists = writer.check_reach(load.number, point.locate(load.index));
+      all = writer.builder().both(all, exists);
+    }
+  }
+  return all;
 }
 
 void launch_flash(const Problem& problem, const Unit& unit, const FlashShape& shape) {
@@ -127,18 +148,19 @@ void launch_flash(const Problem& problem, const Unit& unit, const FlashShape& sh
                            narrow(matrix.width - (operand == Operand::values ? channel : 0))});
         }
         std::ranges::copy(hooks.emit(writer), std::back_inserter(operands));
-        builder.foreign_statement(
-            "flash_attention({{{}, {}, {}, {}, {}}}, {}, {}, {{{}, {}, {}, {}}}, {{{}, {}, {}, "
-            "{}}}, " +
-                std::string(Hooks::kCall) + ")",
-            std::move(operands));
+        builder.branch(reaches_operands(writer, problem, batch_position), [&] {
+          builder.foreign_statement(
+              "flash_attention({{{}, {}, {}, {}, {}}}, {}, {}, {{{}, {}, {}, {}}}, {{{}, {}, {}, "
+              "{}}}, " +
+                  std::string(Hooks::kCall) + ")",
+              std::move(operands));
+        });
       });
 }
 
-// The tiles worth trying for so many rows, from the likeliest.
-std::vector<FlashShape> flash_shapes(const Problem& problem) {
+// The tiles worth trying for so many rows, from the likeliest. A wave takes at least `few` keys.
+std::vector<FlashShape> flash_shapes(const Problem& problem, int few) {
   const std::int64_t rows = problem.estimated_rows();
-  const int few = kFewestKeysOfWave;
   if (rows <= 16) {
     return {{1, 4, 1, few}, {1, 2, 1, few}, {1, 1, 1, few}};
   }
@@ -168,18 +190,19 @@ void add_flash_candidates(const Problem& problem, Candidates& candidates) {
   Problem packed = problem;
   packed.pack_group();
   const bool copies_ahead = target.backend == Backend::cuda;
+  const int most_registers = copies_ahead ? kMostTileRegisters : kMostAmdTileRegisters;
   const int limit = matmul::shared_limit(target);
   const int channels = static_cast<int>(round_up(problem.channel_bound(), Unit::kSide));
-  for (FlashShape shape : flash_shapes(packed)) {
-    shape.depth = static_cast<int>(round_up(problem.depth_bound(), kFewestKeysOfWave));
+  const int unit_depth = unit->groups * kVectorAlignment / dtype_bytes(unit->dtype);
+  for (FlashShape shape : flash_shapes(packed, unit_depth)) {
+    shape.depth = static_cast<int>(round_up(problem.depth_bound(), kDepthStep));
     shape.channels = copies_ahead ? channels : std::min(channels, kMostAmdChannels);
     // With few rows the time goes in waiting for memory, so more of it is kept on its way.
     if (copies_ahead && shape.waves_down <= 2) {
       shape.stages = std::clamp(limit / shape.stage_bytes(), 2, kMostStages);
     }
-    const bool is_least = shape.units_down == 1 && shape.wave_keys == kFewestKeysOfWave;
-    if (shape.shared_bytes() > limit ||
-        (!is_least && shape.registers(target) > kMostTileRegisters)) {
+    const bool is_least = shape.units_down == 1 && shape.wave_keys == unit_depth;
+    if (shape.shared_bytes() > limit || (!is_least && shape.registers(target) > most_registers)) {
       continue;
     }
     const std::int64_t tiles =

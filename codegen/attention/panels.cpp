@@ -119,6 +119,12 @@ class PanelKernel {
     return are_whole ? Value() : indices_.below(rows_of(vector), problem_.rows());
   }
 
+  KeyRange bounds_of(const Index& vector) {
+    Point rows(writer_, problem_.position({batch_, rows_of(vector)}), shape_.lanes,
+               rows_exist(vector));
+    return softmax_.mask().row_keys(writer_, rows);
+  }
+
   void begin() {
     cpu::repeat(writer_, shape_.vectors, [&](const Index& vector) {
       writer_.loop(0, problem_.depth().extent, 1, [&](const Index& depth) {
@@ -216,8 +222,7 @@ class PanelKernel {
       });
     });
     builder_.branch(builder_.element(ir::ElementOp::invert, {keys.is_clear}), [&] {
-      Point rows(writer_, problem_.position({batch_, rows_of(vector)}), shape_.lanes, exists);
-      const KeyRange bounds = softmax_.mask().row_keys(writer_, rows);
+      const KeyRange bounds = bounds_of(vector);
       for_each_score([&](const Place& place, Value product) {
         return softmax_.masked_score(place, product, exists, bounds);
       });
@@ -255,6 +260,26 @@ class PanelKernel {
     });
   }
 
+  // Tries a residue key by key until one counts, since intervals know nothing of a mask in memory.
+  Value has_score(const SoftmaxWriter::Block& keys, const Index& count) {
+    if (!softmax_.mask().has_residue()) {
+      return {};
+    }
+    const Value found = builder_.variable(keys.is_clear);
+    cpu::repeat(writer_, shape_.vectors, [&](const Index& vector) {
+      const Value exists = rows_exist(vector);
+      const KeyRange bounds = bounds_of(vector);
+      writer_.loop(0, count, 1, [&](const Index& key) {
+        builder_.branch(builder_.element(ir::ElementOp::invert, {builder_.read(found)}), [&] {
+          const Place place = {batch_, rows_of(vector), keys.first + key};
+          builder_.assign(found,
+                          writer_.any_lane(softmax_.counts(place, shape_.lanes, exists, bounds)));
+        });
+      });
+    });
+    return builder_.read(found);
+  }
+
   // The panel's own bounds may end before the task's do.
   void attend(const SoftmaxWriter::Block& keys) {
     const KeyRange needed =
@@ -266,12 +291,14 @@ class PanelKernel {
       const Index count =
           indices_.bind(builder_.element(ir::ElementOp::minimum, {left, indices_.emit(keys.count)}),
                         kBlockKeys + 1);
-      const int fadings = buffer(shape_.panel_rows());
-      multiply_keys(count);
-      cpu::repeat(writer_, shape_.vectors, [&](const Index& vector) {
-        store(fadings, in_weights(0, vector), weigh(keys, count, vector));
+      builder_.branch(has_score(keys, count), [&] {
+        const int fadings = buffer(shape_.panel_rows());
+        multiply_keys(count);
+        cpu::repeat(writer_, shape_.vectors, [&](const Index& vector) {
+          store(fadings, in_weights(0, vector), weigh(keys, count, vector));
+        });
+        add_values(count, fadings);
       });
-      add_values(count, fadings);
     });
   }
 

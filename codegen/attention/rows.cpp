@@ -71,8 +71,10 @@ class RowKernel {
       begin();
       softmax_.for_each_block({batch_, rows_.front().row, rows_.back().row}, block_keys(),
                               [&](const SoftmaxWriter::Block& keys) {
-                                weigh(keys);
-                                add_values(keys);
+                                builder_.branch(has_score(keys), [&] {
+                                  weigh(keys);
+                                  add_values(keys);
+                                });
                               });
       finish();
     });
@@ -142,6 +144,25 @@ class RowKernel {
         row.sums.push_back(builder_.variable(softmax_.real(0, channel_lanes_)));
       }
     }
+  }
+
+  // Tries a residue on each score, since intervals know nothing of a mask that is in memory.
+  Value has_score(const SoftmaxWriter::Block& keys) {
+    if (!softmax_.mask().has_residue()) {
+      return {};
+    }
+    const auto either = [&](Value a, Value b) {
+      return builder_.element(ElementOp::bit_or, {a, b});
+    };
+    const Index slot = thread_ + indices_.lane(key_lanes_);
+    const Value exists = indices_.below(slot, keys.count);
+    Value any = builder_.integer(boolean, 0);
+    for (const Row& row : rows_) {
+      any = either(any, softmax_.counts({batch_, row.row, keys.first + slot}, key_lanes_, exists,
+                                        row.bounds));
+    }
+    return builder_.with_integer(ElementOp::not_equal, of_all_keys(builder_.cast(any, i32), either),
+                                 0);
   }
 
   // The product of each row with one key.

@@ -16,9 +16,8 @@ void schedule_attention(ProgramBuilder& program, Body body) {
   } else if (problem.has_ordinary_sizes()) {
     add_panel_candidates(problem, candidates);
   }
-  if (candidates.empty()) {
-    add_row_candidates(problem, candidates);
-  }
+  // A tuner holds the others' results against those of the last.
+  add_row_candidates(problem, candidates);
   Choice choice = {.problem = problem.describe()};
   std::ranges::transform(candidates, std::back_inserter(choice.candidates), &Candidate::name);
   const std::size_t chosen = candidates.size() == 1 ? 0 : program.choose(std::move(choice));

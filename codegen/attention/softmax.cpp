@@ -72,18 +72,23 @@ Value SoftmaxWriter::score(const Place& place, Value product, Value exists) cons
   return builder_.splat(point.value(problem_.step_of(ir::Attention::kScores)), lanes);
 }
 
+Value SoftmaxWriter::counts(const Place& place, int lanes, Value exists,
+                            const KeyRange& bounds) const {
+  Point point(writer_, problem_.position(place), lanes, exists);
+  const Value key = writer_.indices().emit(place.key);
+  Value all = builder_.both(exists, builder_.less(key, bounds.end));
+  if (mask_.bounds_first()) {
+    all = builder_.both(all, builder_.element(ElementOp::less_equal, {bounds.first, key}));
+  }
+  return builder_.both(all, mask_.keeps(writer_, point));
+}
+
 Value SoftmaxWriter::masked_score(const Place& place, Value product, Value exists,
                                   const KeyRange& bounds) const {
   const int lanes = builder_.lanes_of(product);
-  Point point(writer_, problem_.position(place), lanes, exists);
-  const Value key = writer_.indices().emit(place.key);
-  Value counts = builder_.both(exists, builder_.less(key, bounds.end));
-  if (mask_.bounds_first()) {
-    counts = builder_.both(counts, builder_.element(ElementOp::less_equal, {bounds.first, key}));
-  }
-  counts = builder_.both(counts, mask_.keeps(writer_, point));
+  const Value is_counted = counts(place, lanes, exists, bounds);
   const Value own = score(place, product, exists);
-  return builder_.where(counts, own, real(-std::numeric_limits<double>::infinity(), lanes));
+  return builder_.where(is_counted, own, real(-std::numeric_limits<double>::infinity(), lanes));
 }
 
 Value SoftmaxWriter::higher(Value highest, Value score) const {

@@ -35,9 +35,11 @@ class SoftmaxWriter {
   void for_each_block(const RowSpan& rows, int size,
                       const std::function<void(const Block&)>& body) const;
 
+  /// Whether the score at `place` exists, is within `bounds`, and is kept by the residue.
+  Value counts(const Place& place, int lanes, Value exists, const KeyRange& bounds) const;
   /// The score of `product`. No memory is read where `exists` is false.
   Value score(const Place& place, Value product, Value exists) const;
-  /// The same, or -inf if it does not exist, is outside `bounds`, or the residue drops it.
+  /// The same, or -inf unless it counts.
   Value masked_score(const Place& place, Value product, Value exists, const KeyRange& bounds) const;
 
   /// The larger, or `highest` if `score` is NaN: its weight is NaN all the same.

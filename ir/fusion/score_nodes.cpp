@@ -8,8 +8,8 @@
 namespace kiln::ir {
 namespace {
 
-bool is_pointwise(const Node& node) {
-  return node.is_view() || node.is<Elementwise>() || node.is<Gather>();
+bool needs_no_loop(const Node& node) {
+  return node.is_view() || node.is_pointwise() || node.is<Gather>();
 }
 
 std::unordered_set<const Node*> functions_of_positions(std::span<const NodePtr> order) {
@@ -17,7 +17,7 @@ std::unordered_set<const Node*> functions_of_positions(std::span<const NodePtr> 
   const auto is_found = [&](const NodePtr& node) { return found.contains(node.get()); };
   for (const NodePtr& node : order) {
     if (node->is<Iota>() ||
-        (is_pointwise(*node) && std::ranges::any_of(node->operands, is_found))) {
+        (needs_no_loop(*node) && std::ranges::any_of(node->operands, is_found))) {
       found.insert(node.get());
     }
   }
@@ -45,7 +45,7 @@ ScoreNodes::ScoreNodes(std::span<const NodePtr> order) {
     while (!waiting.empty()) {
       const Node* node = waiting.back();
       waiting.pop_back();
-      if (is_pointwise(*node) && (node->shape == product->shape || positional.contains(node)) &&
+      if (needs_no_loop(*node) && (node->shape == product->shape || positional.contains(node)) &&
           computed_.insert(node).second) {
         for (const NodePtr& operand : node->operands) {
           waiting.push_back(operand.get());

@@ -80,7 +80,7 @@ class AttentionBounds {
     const bool is_small = is_small_float(node.dtype);
     const double epsilon = node.dtype == f64 ? 0x1p-52 : 0x1p-23;
     const auto is_tanh = [](const NodePtr& step) {
-      return step->as<Elementwise>()->op == ElementOp::tanh;
+      return step->op == Op(Elementwise{ElementOp::tanh});
     };
     const bool has_tanh = std::ranges::any_of(
         score_steps(node.operands[Attention::kProduct], node.operands[Attention::kScores]),

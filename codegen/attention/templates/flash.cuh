@@ -26,8 +26,11 @@ KILN_INLINE void start_lines(char* stage, const Lines& lines, i32 first, i32 end
   const u32 own_line = threadIdx.x / 8;
   const u32 own_chunk = threadIdx.x % 8;
   const i64 own_start = lines.start + (first + (i32)own_line) * lines.stride + own_chunk * 8;
-  char* own_place = stage + in_lines<kPitch>(own_line, own_chunk);
+#ifdef KILN_COPIES_AHEAD
 #pragma unroll
+#else
+#pragma unroll 2  // What is on its way takes registers.
+#endif
   for (int line = 0; line < kStageKeys; line += kLinesAtOnce) {
 #pragma unroll
     for (int chunk = 0; chunk < kWidth / 8; chunk += 8) {
@@ -37,7 +40,8 @@ KILN_INLINE void start_lines(char* stage, const Lines& lines, i32 first, i32 end
       const bool exists =
           (i32)own_line + line < end - first && (i32)(own_chunk + chunk) * 8 < lines.width;
       const i64 offset = own_start + line * lines.stride + chunk * 8;
-      char* place = own_place + line * kPitch + chunk * 16;
+      char* place = stage + in_lines<kPitch>(own_line + line % 8, own_chunk) +
+                    line / 8 * 8 * kPitch + chunk * 16;
 #ifdef KILN_COPIES_AHEAD
       start_copy<16>(place, lines.buffer + (exists ? offset : lines.start), exists ? 16 : 0);
 #else
