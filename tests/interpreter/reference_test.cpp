@@ -65,6 +65,10 @@ TEST_CASE("convolution, group norm and adaptive pooling are PyTorch's") {
   CHECK(check_fixtures("convolution") > 25);
 }
 
+TEST_CASE("attention is PyTorch's") {
+  CHECK(check_fixtures("attention") > 12);
+}
+
 TEST_CASE("compositions are within twice PyTorch's error") {
   for (const FixtureGroup& group : load_fixtures("accuracy")) {
     group.check_accuracy(interpret(group));
