@@ -69,7 +69,7 @@ def _input_sets(trial: Trial, device: torch.device) -> tuple[InputSets, int]:
 
 
 def _peer_calls(case: Case, sets: InputSets) -> dict[str, list[Call]]:
-    peers: dict[str, Peer] = {"eager": case.eager, **case.other_peers}
+    peers: dict[str, Peer] = {"eager": case.eager, **case.other_peers, **case.compiled_peers}
     if case.compiles:
         torch.compiler.reset()
         peers["compile"] = torch.compile(case.eager, dynamic=False)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from kilnbench.attention import ATTENTION_CASES
 from kilnbench.cases import CASES, ROW_CASES, Case, Goal, read_goals
 from kilnbench.products import PRODUCT_CASES, random_products
 
@@ -55,7 +56,7 @@ class Trial:
 
     def without_compilers(self) -> "Trial":
         """Against PyTorch's libraries alone, which need no time to compile."""
-        return replace(self, case=replace(self.case, compiles=False))
+        return replace(self, case=replace(self.case, compiles=False, compiled_peers={}))
 
     def for_cpu(self, *, in_f32: bool) -> "Trial":
         """With a sixteenth of the rows, which are as wide as ever. The goal is for a GPU.
@@ -82,7 +83,7 @@ class Trial:
 def yardstick(*, quick: bool) -> Iterator[Trial]:
     """Each case against the peers or, if `quick`, alone."""
     goals = read_goals()
-    for name, case in (CASES | PRODUCT_CASES).items():
+    for name, case in (CASES | PRODUCT_CASES | ATTENTION_CASES).items():
         goal = goals[name]
         yield Trial(name, case, "none" if quick else "peers", goal=goal, must_reach=goal.must_reach)
 
