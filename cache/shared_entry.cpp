@@ -27,6 +27,11 @@ constexpr milliseconds kLongestPause(100);
 /// For a holder whose compiler has hung.
 constexpr milliseconds kLongestWait = std::chrono::minutes(2);
 
+/// A server that answers each command only just in time is slower than compiling. What one entry's
+/// commands take beyond kPromptAnswer each is added up, and may come to kMostLateness.
+constexpr milliseconds kPromptAnswer(100);
+constexpr milliseconds kMostLateness(1000);
+
 std::string spell(milliseconds time) {
   return std::to_string(time.count());
 }
@@ -121,7 +126,12 @@ std::optional<std::string> SharedEntry::send(std::vector<std::string> words) {
     return std::nullopt;
   }
   try {
+    const auto due = std::chrono::steady_clock::now() + kPromptAnswer;
     RedisConnection::Reply reply = connection_->command(std::move(words));
+    lateness_ += std::max(std::chrono::steady_clock::now(), due) - due;
+    if (lateness_ > kMostLateness) {
+      give_up("it is too slow");
+    }
     if (!reply.is_error) {
       return std::move(reply.text);
     }

@@ -1,6 +1,7 @@
 // The tier that a fleet shares, on Redis or Valkey.
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -47,6 +48,7 @@ class SharedEntry {
   std::string secret_;
   Url url_;
   std::optional<RedisConnection> connection_;
+  std::chrono::steady_clock::duration lateness_ = {};
   bool has_claim_ = false;
   std::jthread renewer_;  ///< While it runs, the connection is its alone.
 };

@@ -3,6 +3,8 @@
 import itertools
 import json
 import signal
+import socketserver
+import threading
 import time
 
 import pytest
@@ -93,15 +95,30 @@ def test_a_full_server_is_still_read(start_redis, machine):
     assert "OOM" in the_warning(writer)
 
 
-@pytest.mark.parametrize("trouble", ["down", "stopped"])
-def test_a_server_in_trouble_costs_one_warning(kiln, program, start_redis, monkeypatch, trouble):
+@pytest.fixture
+def sluggard():
+    """The port of a server that holds nothing, and answers each command within its timeout."""
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            while command := self.request.recv(1 << 20):
+                time.sleep(0.5)
+                self.request.sendall(b"$0\r\n\r\n" if b"GETRANGE" in command else b"+OK\r\n")
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server.server_address[1]
+        server.shutdown()
+
+
+@pytest.mark.parametrize("trouble", ["down", "stopped", "slow"])
+def test_a_server_in_trouble_costs_one_warning(kiln, program, start_redis, sluggard, monkeypatch, trouble):
     redis = start_redis()
     for name, value in redis.env.items():
         monkeypatch.setenv(name, value)
-    if trouble == "down":
-        monkeypatch.setenv("KILN_REMOTE_CACHE", f"redis://127.0.0.1:{unused_port()}")
-    else:
-        redis.process.send_signal(signal.SIGSTOP)
+    redis.process.send_signal(signal.SIGSTOP)
+    port = {"down": unused_port(), "stopped": redis.port, "slow": sluggard}[trouble]
+    monkeypatch.setenv("KILN_REMOTE_CACHE", f"redis://127.0.0.1:{port}")
     parameters = ", ".join(f"x{size}: f32[{size}]" for size in range(2, 8))
     results = ", ".join(f"x{size} * {size}" for size in range(2, 8))
     file = program(f"def f({parameters}):\n    return {results}\n")
