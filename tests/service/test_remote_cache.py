@@ -112,7 +112,9 @@ def sluggard():
 
 
 @pytest.mark.parametrize("trouble", ["down", "stopped", "slow"])
-def test_a_server_in_trouble_costs_one_warning(kiln, program, start_redis, sluggard, monkeypatch, trouble):
+def test_a_server_in_trouble_costs_one_warning(
+    kiln, program, start_redis, sluggard, monkeypatch, trouble
+):
     redis = start_redis()
     for name, value in redis.env.items():
         monkeypatch.setenv(name, value)
