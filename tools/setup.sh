@@ -68,11 +68,11 @@ install_packages() {
 # NumPy and safetensors, against which the tests hold Kiln's files, and the Python linters.
 install_python() {
   local requirements=$root/tools/requirements.txt
-  cmp -s "$requirements" "$deps/python/requirements.txt" && return
+  cmp -s "$requirements" "$deps/python/installed.txt" && return
   say "Installing tools/requirements.txt into build/deps/python with pip"
   python3 -m venv --clear "$deps/python"
   "$python" -m pip install --quiet --disable-pip-version-check -r "$requirements"
-  cp "$requirements" "$deps/python/requirements.txt"
+  cp "$requirements" "$deps/python/installed.txt"
 }
 
 # any_has PATTERN FOLDER...: whether one of the folders holds a file that matches.

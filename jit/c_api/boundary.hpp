@@ -59,7 +59,7 @@ kiln_status create(Handle** handle, const Make& make) noexcept {
   return guarded([&] {
     *required(handle, "the place for the new handle") = nullptr;
     // The handle is allocated first, so nothing can fail once `make` has taken something over.
-    *handle = new Handle{make()};
+    *handle = new Handle{make()};  // NOLINT(bugprone-unhandled-exception-at-new): guarded.
   });
 }
 

@@ -152,7 +152,7 @@ class Dispatcher {
   explicit Dispatcher(bool direct) : direct_(direct) {}
 
   nb::object call(nb::handle self, const nb::tuple& values, const nb::dict& keywords) {
-    if (direct_ && keywords.size() == 0) {
+    if (direct_ && PyDict_GET_SIZE(keywords.ptr()) == 0) {
       Inputs inputs(values.size());
       if (add_all(values, inputs)) {
         return launch(self, nb::none(), values, inputs, nb::none());

@@ -96,6 +96,8 @@ class Jitted(Function):
         )
 
     def _flatten(self, arguments: Values, keywords: dict[str, Any]) -> tuple[Hashable, Values]:
+        if not keywords and not self._static and all(map(is_array, arguments)):
+            return None, arguments
         leaves: list[object] = []
 
         def take(name: str, value: object) -> Structure:

@@ -56,7 +56,7 @@ static void test_copies(const char* device, kiln_stream* stream) {
   CHECK(kiln_tensor_create(device, KILN_MEMORY_DEVICE, KILN_I32, 2, kShape, &middle) == KILN_OK);
   CHECK(kiln_tensor_create(device, KILN_MEMORY_PINNED, KILN_I32, 2, kShape, &pinned) == KILN_OK);
   CHECK(kiln_stream_default(device, &other) == KILN_OK);
-  void* handle = &handle;
+  void* handle = other;
   CHECK(kiln_stream_get_handle(other, &handle) == KILN_OK && handle == NULL);
 
   CHECK(kiln_tensor_copy(stream, middle, source) == KILN_OK);
