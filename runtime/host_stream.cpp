@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "base/error.hpp"
+#include "base/fork.hpp"
 #include "runtime/host_sharing.hpp"
 
 namespace kiln::runtime {
@@ -115,6 +116,7 @@ std::size_t HostDevice::free_bytes() const {
 }
 
 void HostDevice::release_cached() {
+  const Activity activity;
   for (const std::shared_ptr<HostStream>& stream : streams_.list()) {
     stream->drop_idle_workspace();
   }
@@ -139,6 +141,7 @@ std::shared_ptr<Buffer> HostDevice::import_memory(std::string_view exported, std
 }
 
 std::shared_ptr<Stream> HostDevice::create_stream() {
+  const Activity activity;
   const std::scoped_lock lock(mutex_);
   std::erase_if(fault_records_, [](const std::shared_ptr<FaultRecord>& record) {
     return record.use_count() == 1 && !record->has_news();
@@ -154,6 +157,7 @@ std::shared_ptr<Stream> HostDevice::borrow_stream(void* /*handle*/) {
 }
 
 void HostDevice::synchronize() {
+  const Activity activity;
   const std::scoped_lock lock(mutex_);
   for (const std::shared_ptr<FaultRecord>& record : fault_records_) {
     raise_fault(*record);

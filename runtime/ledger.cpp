@@ -34,7 +34,7 @@ std::string_view memory_kind_name(MemoryKind kind) {
 }
 
 bool Ledger::could_ever_fit(MemoryKind kind, std::size_t bytes) const {
-  // Far more than any machine has, and small enough that rounding it up can't overflow.
+  // Far more than any machine has, and small enough that a sum can't overflow.
   constexpr std::size_t kMostBytes = std::size_t{1} << 60;
   const bool may_spill_to_host = kind == MemoryKind::pinned || kind == MemoryKind::unified;
   return bytes <= (may_spill_to_host ? kMostBytes : device_.memory_bytes()) &&

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fork.hpp"
 #include "base/limits.hpp"
 #include "kiln/memory.hpp"
 #include "runtime/device.hpp"
@@ -18,6 +19,13 @@
 namespace kiln::runtime {
 
 std::string_view memory_kind_name(MemoryKind kind);
+
+/// At least one granule. A size too large to round is left for the ledger to refuse.
+constexpr std::size_t whole_granules(std::size_t bytes, std::size_t granule) {
+  return bytes > SIZE_MAX - granule
+             ? bytes
+             : (bytes + (bytes == 0 ? granule : granule - 1)) / granule * granule;
+}
 
 class ListedBuffer;
 
@@ -78,7 +86,7 @@ class Ledger {
   std::atomic<std::size_t> held_ = 0;
   std::atomic<std::size_t> limit_ = kNoLimit;
 
-  mutable std::mutex mutex_;  ///< Guards what follows, and is held across no other call.
+  mutable ForkProofMutex mutex_;  ///< Guards what follows, and is held across no other call.
   std::size_t used_ = 0;
   std::size_t peak_ = 0;
   std::size_t pinned_ = 0;

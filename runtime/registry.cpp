@@ -2,10 +2,12 @@
 
 #include <array>
 #include <charconv>
+#include <functional>
 #include <map>
 #include <mutex>
 
 #include "base/error.hpp"
+#include "base/fork.hpp"
 #include "base/immortal.hpp"
 #include "runtime/cpu/backend.hpp"
 #include "runtime/cuda/backend.hpp"
@@ -79,21 +81,32 @@ std::unique_ptr<Device> open_device(std::string_view name) {
   fail_unknown(name);
 }
 
-}  // namespace
-
-Device& device_named(std::string_view name) {
+Device& find_or_open(std::string_view name, const std::function<std::unique_ptr<Device>()>& open) {
+  const Activity activity;
   static std::mutex mutex;
   static const Immortal<std::map<std::string, std::unique_ptr<Device>, std::less<>>> devices;
   const std::scoped_lock lock(mutex);
   auto found = devices->find(name);
   if (found == devices->end()) {
-    found = devices->emplace(name, open_device(name)).first;
+    found = devices->emplace(name, open()).first;
   }
   return *found->second;
 }
 
-Device& device_of_context(void* /*context*/) {
-  fail(ErrorKind::unavailable, "only a GPU's primary context can be used");
+}  // namespace
+
+Device& device_named(std::string_view name) {
+  return find_or_open(name, [&] { return open_device(name); });
+}
+
+Device& device_of_context(void* context) {
+  if (context == nullptr) {
+    fail(ErrorKind::argument, "Device::borrow was given a null context");
+  }
+  const CallersContext found = identify_cuda_context(context);
+  return find_or_open(found.name, [&] {
+    return found.is_primary ? open_cuda(found.ordinal) : open_cuda_context(found);
+  });
 }
 
 std::vector<BackendStatus> gpu_backends() {

@@ -7,6 +7,7 @@
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
 #include "base/error.hpp"
+#include "base/fork.hpp"
 #include "kiln/memory.hpp"
 #include "runtime/access.hpp"
 #include "runtime/download.hpp"
@@ -104,6 +105,7 @@ void place(TensorData& data, void* address) {
 template <class Allocate>
 Tensor dense_tensor(Shape shape, DType dtype, runtime::Device& device, MemoryKind memory,
                     const Allocate& allocate) {
+  const Activity activity;
   Shape strides = dense_strides(shape);
   auto data = describe(std::move(shape), std::move(strides), dtype, device);
   // Even a tensor with no elements has an address.

@@ -41,7 +41,7 @@ class CpuMemory {
 
   Ledger& ledger_;
   std::size_t total_bytes_;
-  std::mutex mutex_;
+  ForkProofMutex mutex_;
   FreeList<Block> free_;
 };
 

@@ -21,4 +21,15 @@ CudaClocks cuda_clocks(const Device& device);
 /// False for any stream that is not CUDA's.
 bool is_capturing_graph(const Stream& stream);
 
+struct CallersContext {
+  void* handle = nullptr;
+  int device = 0;  ///< The driver's handle.
+  int ordinal = 0;
+  bool is_primary = false;
+  std::string name;  ///< Of its Device.
+};
+
+CallersContext identify_cuda_context(void* handle);
+std::unique_ptr<Device> open_cuda_context(const CallersContext& context);
+
 }  // namespace kiln::runtime

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cctype>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -10,6 +11,7 @@
 
 #include "base/error.hpp"
 #include "runtime/cuda/backend.hpp"
+#include "runtime/cuda/graph.hpp"
 #include "runtime/cuda/kernel.hpp"
 #include "runtime/cuda/stream.hpp"
 
@@ -40,8 +42,8 @@ std::shared_ptr<runtime::Stream> unowned(CudaStream& stream) {
 
 class CudaDevice final : public runtime::Device {
  public:
-  explicit CudaDevice(int ordinal)
-      : gpu_{*this, open_context(ordinal)}, target_(target_of(gpu_.context)) {
+  explicit CudaDevice(Context context)
+      : gpu_{*this, std::move(context)}, target_(target_of(gpu_.context)) {
     default_stream_ = unowned(add_stream(nullptr, Lifetime::lasting));
   }
 
@@ -49,6 +51,19 @@ class CudaDevice final : public runtime::Device {
   const Target& target() const override { return target_; }
   const Context& context() const { return gpu_.context; }
   std::size_t memory_bytes() const override { return gpu_.memory.total_bytes(); }
+  std::size_t free_bytes() const override { return gpu_.memory.free_bytes(); }
+
+  bool is_peer(const runtime::Device& other) const override {
+    return &other != this && dynamic_cast<const CudaDevice*>(&other) != nullptr;
+  }
+
+  std::string pci_address() const override {
+    std::array<char, 32> text = {};
+    driver_.check(driver_.cuDeviceGetPCIBusId(text.data(), text.size() - 1, gpu_.context.device),
+                  "find the device on the bus");
+    std::ranges::transform(text, text.begin(), [](char c) { return std::tolower(c); });
+    return text.data();
+  }
 
   std::string description() const override {
     std::array<char, 256> text = {};
@@ -64,6 +79,34 @@ class CudaDevice final : public runtime::Device {
 
   std::shared_ptr<runtime::Buffer> allocate_for_any_stream(std::size_t bytes) override {
     return static_cast<CudaStream&>(*default_stream_).allocate(bytes, Reuse::idle);
+  }
+
+  std::shared_ptr<runtime::Buffer> allocate_as(MemoryKind kind, std::size_t bytes) override {
+    driver_.check_not_forked();
+    return gpu_.memory.allocate(bytes, default_track(), Reuse::idle, kind);
+  }
+
+  void release_cached() override {
+    {
+      const std::scoped_lock lock(mutex_);
+      std::ranges::for_each(streams_, &CudaStream::drop_workspace);
+    }
+    finish_all_work();
+    gpu_.memory.trim_all();
+  }
+
+  std::string export_memory(const runtime::Buffer& buffer) override {
+    return gpu_.memory.export_buffer(buffer);
+  }
+
+  std::shared_ptr<runtime::Buffer> import_memory(std::string_view exported,
+                                                 std::size_t bytes) override {
+    return gpu_.memory.import_buffer(exported, bytes, default_track());
+  }
+
+  std::unique_ptr<runtime::LaunchGraph> make_graph(
+      std::span<const runtime::KernelLaunch> launches) override {
+    return std::make_unique<CudaGraph>(gpu_, launches);
   }
 
   std::shared_ptr<runtime::Kernel> load(const runtime::Binary& binary,
@@ -117,12 +160,8 @@ class CudaDevice final : public runtime::Device {
   }
 
   void synchronize() override {
-    const OutsideCapture scope(gpu_.context);
-    const Tick tick = gpu_.timeline.tick();
-    driver_.check(driver_.cuCtxSynchronize(), "finish the device's work");
-    gpu_.timeline.note_all_idle(tick);
+    finish_all_work();
     gpu_.memory.trim();
-    unload_retired_modules(0);
     const std::scoped_lock lock(mutex_);
     for (CudaStream& stream : streams_) {
       runtime::raise_fault(*stream.fault_record());
@@ -131,6 +170,17 @@ class CudaDevice final : public runtime::Device {
 
  private:
   enum class Lifetime : std::uint8_t { lasting, callers };
+
+  Track& default_track() const { return static_cast<CudaStream&>(*default_stream_).track(); }
+
+  void finish_all_work() {
+    const OutsideCapture scope(gpu_.context);
+    const Tick tick = gpu_.timeline.tick();
+    driver_.check(driver_.cuCtxSynchronize(), "finish the device's work");
+    gpu_.timeline.note_all_idle(tick);
+    CudaGraph::destroy_retired(gpu_);
+    unload_retired_modules(0);
+  }
 
   CudaStream& spare_or_new_stream() {
     if (const std::optional<CudaStream*> spare = spare_streams_.take()) {
@@ -187,6 +237,7 @@ class CudaDevice final : public runtime::Device {
   void unload_retired_modules(std::size_t keep) {
     while (const std::optional<ModuleHandle> module = retired_modules_.take(keep)) {
       const OutsideCapture scope(gpu_.context);
+      CudaGraph::destroy_retired(gpu_);
       // The driver first waits for the work in flight.
       driver_.check(driver_.cuModuleUnload(*module), "unload a kernel");
     }
@@ -235,7 +286,44 @@ bool is_capturing_graph(const Stream& stream) {
 }
 
 std::unique_ptr<Device> open_cuda(int ordinal) {
-  return std::make_unique<cuda::CudaDevice>(ordinal);
+  return std::make_unique<cuda::CudaDevice>(cuda::open_context(ordinal));
+}
+
+CallersContext identify_cuda_context(void* handle) {
+  const cuda::Driver& driver = cuda::Driver::get();
+  const cuda::Context context = {driver, {}, 0, static_cast<cuda::ContextHandle>(handle)};
+  const cuda::ContextScope scope(context);
+  CallersContext found = {.handle = handle};
+  driver.check(driver.cuCtxGetDevice(&found.device), "find a context's device");
+  for (int device = 0;; ++found.ordinal) {
+    driver.check(driver.cuDeviceGet(&device, found.ordinal), "find a context's device");
+    if (device == found.device) {
+      break;
+    }
+  }
+  // Retaining a primary context that is not in use would create it, at a cost in time and memory.
+  unsigned flags = 0;
+  int in_use = 0;
+  driver.check(driver.cuDevicePrimaryCtxGetState(found.device, &flags, &in_use),
+               "look at the primary context");
+  if (in_use != 0) {
+    cuda::ContextHandle primary = nullptr;
+    driver.check(driver.cuDevicePrimaryCtxRetain(&primary, found.device), "open a device");
+    found.is_primary = primary == context.handle;
+    driver.check(driver.cuDevicePrimaryCtxRelease_v2(found.device), "close a device");
+  }
+  // A later context may get the same handle, but never the same ID.
+  unsigned long long id = 0;
+  driver.check(driver.cuCtxGetId(context.handle, &id), "identify a context");
+  found.name = found.is_primary ? fmt::format("cuda:{}", found.ordinal)
+                                : fmt::format("cuda:{}@{}", found.ordinal, id);
+  return found;
+}
+
+std::unique_ptr<Device> open_cuda_context(const CallersContext& context) {
+  return std::make_unique<cuda::CudaDevice>(
+      cuda::Context{cuda::Driver::get(), context.name, context.device,
+                    static_cast<cuda::ContextHandle>(context.handle)});
 }
 
 }  // namespace kiln::runtime

@@ -16,7 +16,6 @@ Driver start_driver() {
   Driver driver;
 #define KILN_BIND(symbol, type) library.bind(driver.symbol, #symbol);
   KILN_CUDA_ENTRY_POINTS(KILN_BIND)
-#undef KILN_BIND
   if (const Result result = driver.cuInit(0); result != Result::success) {
     fail(ErrorKind::unavailable, "NVIDIA's driver did not start: {}", driver.describe(result));
   }
@@ -24,6 +23,10 @@ Driver start_driver() {
   int version = 0;
   driver.check(driver.cuDriverGetVersion(&version), "report its version");
   driver.can_start_early = version >= kCapturesEarlyStarts;
+  if (driver.can_start_early) {
+    KILN_CUDA_LATER_ENTRY_POINTS(KILN_BIND)
+  }
+#undef KILN_BIND
   return driver;
 }
 
@@ -31,6 +34,7 @@ Driver start_driver() {
 
 const Driver& Driver::get() {
   static const Driver driver = start_driver();
+  driver.check_not_forked();
   return driver;
 }
 
@@ -54,7 +58,7 @@ void Driver::raise(Result result, std::string_view action) const {
   fail(result == Result::out_of_memory ? ErrorKind::out_of_memory : ErrorKind::device,
        "CUDA failed to {}: {}{}", action, describe(result),
        result == Result::invalid_handle
-           ? "; a borrowed stream must be alive, and of the device's primary context"
+           ? "; a borrowed stream must be alive, and of the device's context"
            : "");
 }
 

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/fork.hpp"
 #include "runtime/cuda/api.hpp"
 
 namespace kiln::cuda {
@@ -24,6 +25,8 @@ struct Driver : Api {
     }
   }
 
+  void check_not_forked() const { started_in_.check("CUDA"); }
+
   /// The driver's own name and words for `result`.
   std::string describe(Result result) const;
 
@@ -35,9 +38,11 @@ struct Driver : Api {
 
  private:
   [[noreturn]] void raise(Result result, std::string_view action) const;
+
+  ForkWatch started_in_;
 };
 
-/// A GPU's primary context, which is the one that the CUDA runtime and PyTorch use too.
+/// The caller's own context, or a GPU's primary one, which the CUDA runtime and PyTorch use too.
 struct Context {
   const Driver& driver;
   std::string name;  ///< "cuda:0".
@@ -51,6 +56,7 @@ struct Context {
 class ContextScope {
  public:
   explicit ContextScope(const Context& context) : driver_(context.driver) {
+    driver_.check_not_forked();
     ContextHandle current = nullptr;
     driver_.check(driver_.cuCtxGetCurrent(&current), "read the current context");
     pushed_ = current != context.handle;

@@ -1,18 +1,21 @@
 #pragma once
 
-#include <atomic>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "runtime/cuda/driver.hpp"
 #include "runtime/cuda/timeline.hpp"
 #include "runtime/device.hpp"
 #include "runtime/free_list.hpp"
+#include "runtime/ledger.hpp"
 
 namespace kiln::cuda {
 
@@ -26,38 +29,56 @@ enum class Reuse : std::uint8_t {
 /// A GPU's allocator. It keeps released blocks, so a warm allocation makes no driver call.
 class Memory {
  public:
-  Memory(const Context& context, Timeline& timeline);
+  Memory(const Context& context, Timeline& timeline, runtime::Ledger& ledger);
 
   std::size_t total_bytes() const { return total_bytes_; }
+  std::size_t free_bytes() const;
 
-  std::shared_ptr<runtime::Buffer> allocate(std::size_t bytes, Track& home, Reuse reuse);
+  std::shared_ptr<runtime::Buffer> allocate(std::size_t bytes, Track& home, Reuse reuse,
+                                            MemoryKind kind = MemoryKind::device);
 
-  /// Gives the driver back what is kept beyond the limit.
-  void trim() { trim_to(total_bytes_ / 8); }
+  std::string export_buffer(const runtime::Buffer& buffer) const;
+  std::shared_ptr<runtime::Buffer> import_buffer(std::string_view exported, std::size_t bytes,
+                                                 Track& home);
+
+  /// Gives the driver back what is kept beyond the usual share.
+  void trim();
+  void trim_all();
 
  private:
   class CudaBuffer;
+  class ImportedBuffer;
 
   struct Block {
+    runtime::Ledger::Charge charge;
     Address address = 0;
     std::size_t bytes = 0;
     std::vector<Work> users;  ///< What may have been using it when it was released.
+
+    bool is_idle() const;
   };
 
+  runtime::FreeList<Block>& released(MemoryKind kind) {
+    return released_[static_cast<std::size_t>(kind)];
+  }
+
   /// `blockers` receives the streams whose work ruled out a block of the right size.
-  std::optional<Block> take_released(std::size_t bytes, const Track* own,
+  std::optional<Block> take_released(MemoryKind kind, std::size_t bytes, const Track* own,
                                      std::vector<Track*>& blockers);
   void poll(std::span<Track* const> tracks);
-  Block fresh_block(std::size_t bytes);
-  void release(Block block);
-  void trim_to(std::size_t max_bytes);
+  Block fresh_block(MemoryKind kind, std::size_t bytes);
+  Result ask_driver(MemoryKind kind, std::size_t bytes, Address& address) const;
+  void release(MemoryKind kind, Block block);
+  void trim_to(MemoryKind kind, std::size_t max_bytes);
+  void close_idle_imports();
 
   const Context& context_;
   Timeline& timeline_;
+  runtime::Ledger& ledger_;
   std::size_t total_bytes_ = 0;
-  std::atomic<std::size_t> held_bytes_ = 0;
-  std::mutex mutex_;
-  runtime::FreeList<Block> free_;
+  ForkProofMutex mutex_;
+  std::array<runtime::FreeList<Block>, 4> released_;  ///< Of each kind.
+  std::vector<Block> released_imports_;
 };
 
 }  // namespace kiln::cuda

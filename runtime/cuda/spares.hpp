@@ -5,6 +5,8 @@
 #include <mutex>
 #include <optional>
 
+#include "base/fork.hpp"
+
 namespace kiln::cuda {
 
 /// Handles that destructors have left for later calls to reuse or free. Safe from many threads.
@@ -28,7 +30,7 @@ class Spares {
   }
 
  private:
-  std::mutex mutex_;
+  ForkProofMutex mutex_;
   std::deque<Handle> handles_;
 };
 

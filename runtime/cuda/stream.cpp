@@ -1,9 +1,10 @@
 #include "runtime/cuda/stream.hpp"
 
-#include <array>
 #include <bit>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
+#include "runtime/cuda/arguments.hpp"
 #include "runtime/cuda/kernel.hpp"
 
 namespace kiln::cuda {
@@ -66,8 +67,6 @@ Address address_of(const void* pointer) {
 void CudaStream::launch(const runtime::Kernel& kernel, const runtime::LaunchShape& shape,
                         std::span<const std::byte> arguments) {
   const auto& loaded = static_cast<const CudaKernel&>(kernel);
-  const bool one_by_one = !shape.parameter_offsets.empty();
-  std::size_t bytes = one_by_one ? 0 : arguments.size();
   const ContextScope scope(gpu_.context);
   if (is_capturing()) [[unlikely]] {
     current_capture()->keep(kernel.shared_from_this());
@@ -75,15 +74,9 @@ void CudaStream::launch(const runtime::Kernel& kernel, const runtime::LaunchShap
   if (shape.dynamic_shared_bytes > 0) {
     loaded.allow_large_shared_memory();
   }
-  std::array<void*, 5> extra = {std::bit_cast<void*>(kLaunchBufferPointer),
-                                const_cast<std::byte*>(arguments.data()),
-                                std::bit_cast<void*>(kLaunchBufferSize), &bytes, nullptr};
-  std::array<void*, 1024> parameters;
-  ensure(shape.parameter_offsets.size() <= parameters.size(), "a launch has too many parameters");
-  std::ranges::transform(shape.parameter_offsets, parameters.begin(),
-                         [&](int offset) { return const_cast<std::byte*>(&arguments[offset]); });
-  void** const each = one_by_one ? parameters.data() : nullptr;
-  void** const together = bytes > 0 ? extra.data() : nullptr;
+  DriverArguments packed(shape, arguments);
+  void** const each = packed.each();
+  void** const together = packed.together();
   // A kernel that runs in clusters declares their size itself, with __cluster_dims__.
   Result result = Result::success;
   if (shape.starts_early && driver_.can_start_early) {
@@ -97,6 +90,24 @@ void CudaStream::launch(const runtime::Kernel& kernel, const runtime::LaunchShap
         shape.threads[1], shape.threads[2], shape.dynamic_shared_bytes, handle_, each, together);
   }
   driver_.check(result, "launch a kernel");
+  track_.note_work(gpu_.timeline.now());
+}
+
+runtime::Batching CudaStream::batching(std::size_t launches) {
+  // A graph can't overlap its neighbours in the stream, which a few kernels don't make up for.
+  constexpr std::size_t kFewestInGraph = 4;
+  if (launches < kFewestInGraph) {
+    return runtime::Batching::none;
+  }
+  // The caller's own graph gets the kernels as its nodes.
+  const ContextScope scope(gpu_.context);
+  return is_capturing() ? runtime::Batching::none : runtime::Batching::graph;
+}
+
+void CudaStream::launch_graph(GraphExecHandle graph) {
+  // A graph's first launch may allocate.
+  const OutsideCapture scope(gpu_.context);
+  driver_.check(driver_.cuGraphLaunch(graph, handle_), "launch a graph");
   track_.note_work(gpu_.timeline.now());
 }
 
@@ -119,9 +130,39 @@ void CudaStream::copy_to_host(void* to, const void* from, std::size_t bytes) {
 
 void CudaStream::copy_on_device(void* to, const void* from, std::size_t bytes) {
   const ContextScope scope(gpu_.context);
-  driver_.check(driver_.cuMemcpyDtoDAsync_v2(address_of(to), address_of(from), bytes, handle_),
+  driver_.check(driver_.cuMemcpyAsync(address_of(to), address_of(from), bytes, handle_),
                 "copy on the device");
   track_.note_work(gpu_.timeline.now());
+}
+
+void CudaStream::copy_with_peer(runtime::Device& to_device, void* to, runtime::Device& from_device,
+                                const void* from, std::size_t bytes) {
+  runtime::Device& peer = &to_device == &device() ? from_device : to_device;
+  auto& theirs = static_cast<CudaStream&>(*peer.default_stream());
+  const OutsideCapture scope(gpu_.context);
+  refuse_in_capture("copy between devices");
+  open_direct_path(theirs.gpu_);
+  wait(*theirs.record());
+  copy_on_device(to, from, bytes);
+  // So the peer's allocator, which sees only its own streams, knows that its memory is in use.
+  theirs.wait(*record());
+  theirs.track_.note_work(theirs.gpu_.timeline.now());
+}
+
+void CudaStream::open_direct_path(const Gpu& peer) {
+  const std::scoped_lock lock(gpu_.peers_mutex);
+  if (!gpu_.peers.insert(&peer).second || peer.context.device == gpu_.context.device) {
+    return;
+  }
+  int possible = 0;
+  driver_.check(driver_.cuDeviceCanAccessPeer(&possible, gpu_.context.device, peer.context.device),
+                "ask about a link between devices");
+  if (possible != 0) {
+    // If it fails, the path is open already, or the driver goes through the host's memory.
+    const Result result = driver_.cuCtxEnablePeerAccess(peer.context.handle, 0);
+    logging::debug("opening {} to {}: {}", peer.context.name, gpu_.context.name,
+                   driver_.describe(result));
+  }
 }
 
 std::shared_ptr<runtime::Event> CudaStream::record() {
@@ -168,6 +209,12 @@ std::shared_ptr<runtime::Buffer> CudaStream::allocate(std::size_t bytes, Reuse r
   std::shared_ptr<runtime::Buffer> buffer = gpu_.memory.allocate(bytes, track_, Reuse::in_capture);
   current_capture()->keep(buffer);
   return buffer;
+}
+
+void CudaStream::drop_workspace() {
+  if (const std::unique_lock lock(workspace_mutex_, std::try_to_lock); lock) {
+    workspace_ = {};
+  }
 }
 
 bool CudaStream::is_as_new() const {

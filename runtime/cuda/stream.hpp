@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <set>
 
 #include "runtime/cuda/capture.hpp"
 #include "runtime/cuda/driver.hpp"
@@ -13,13 +14,21 @@
 
 namespace kiln::cuda {
 
+struct GraphHandles {
+  GraphHandle graph = nullptr;  ///< Its nodes name those of the executable, so it lasts as long.
+  GraphExecHandle executable = nullptr;
+};
+
 /// What a device's streams share.
 struct Gpu {
   runtime::Device& device;
   Context context;
   Timeline timeline;
-  Memory memory{context, timeline};
+  Memory memory{context, timeline, device.ledger()};
   Spares<EventHandle> events;
+  Spares<GraphHandles> retired_graphs;
+  std::mutex peers_mutex;
+  std::set<const Gpu*> peers;  ///< Those that it has copied with.
 };
 
 /// A stream of Kiln's or of the caller's. The device keeps every one for good.
@@ -33,10 +42,14 @@ class CudaStream final : public runtime::Stream {
 
   void launch(const runtime::Kernel& kernel, const runtime::LaunchShape& shape,
               std::span<const std::byte> arguments) override;
+  runtime::Batching batching(std::size_t launches) override;
+  void launch_graph(GraphExecHandle graph);
 
   void copy_to_device(void* to, const void* from, std::size_t bytes) override;
   void copy_to_host(void* to, const void* from, std::size_t bytes) override;
   void copy_on_device(void* to, const void* from, std::size_t bytes) override;
+  void copy_with_peer(runtime::Device& to_device, void* to, runtime::Device& from_device,
+                      const void* from, std::size_t bytes) override;
 
   std::shared_ptr<runtime::Event> record() override;
   void wait(const runtime::Event& event) override;
@@ -49,8 +62,10 @@ class CudaStream final : public runtime::Stream {
   /// While the stream is capturing, the graph keeps the buffer alive too.
   std::shared_ptr<runtime::Buffer> allocate(std::size_t bytes, Reuse reuse);
 
-  /// For a stream of Kiln's that its last user has let go.
-  void drop_workspace() { workspace_ = {}; }
+  Track& track() const { return track_; }
+
+  /// Unless a call is using it.
+  void drop_workspace();
   bool is_as_new() const;
 
   bool is_capturing_graph() const {
@@ -65,6 +80,7 @@ class CudaStream final : public runtime::Stream {
   void refuse_in_capture(std::string_view action) const;
 
   void wait_until_idle();
+  void open_direct_path(const Gpu& peer);
 
   Gpu& gpu_;
   const Driver& driver_;

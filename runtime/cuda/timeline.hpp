@@ -12,6 +12,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/fork.hpp"
 #include "runtime/cuda/api.hpp"
 
 namespace kiln::cuda {
@@ -89,7 +90,7 @@ class Timeline {
 
  private:
   std::atomic<Tick> now_ = 1;
-  std::mutex mutex_;
+  ForkProofMutex mutex_;
   std::deque<Track> tracks_;
 };
 

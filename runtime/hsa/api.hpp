@@ -32,7 +32,10 @@ enum class AgentInfo : std::uint32_t {
   queue_min_size = 13,
   queue_max_size = 14,
   device = 17,
+  bus_address = 0xA006,
   product_name = 0xA009,
+  bus_domain = 0xA00F,
+  free_memory = 0xA015,  ///< Older runtimes refuse it.
 };
 enum class DeviceType : std::uint32_t { cpu = 0, gpu = 1 };
 enum class Profile : std::uint32_t { base = 0 };
@@ -107,6 +110,10 @@ struct SystemEvent {
   std::uint32_t fault_reason_mask;
 };
 
+struct SharedMemoryHandle {
+  std::array<std::uint32_t, 8> words;
+};
+
 using AgentVisitor = Status (*)(Agent, void*);
 using PoolVisitor = Status (*)(MemoryPool, void*);
 using QueueErrorHandler = void (*)(Status, QueueDescriptor*, void*);
@@ -130,6 +137,10 @@ using SystemEventHandler = Status (*)(const SystemEvent*, void*);
   X(hsa_amd_memory_async_copy,                                                                     \
     Status(void*, Agent, const void*, Agent, std::size_t, std::uint32_t, const SignalHandle*,      \
            SignalHandle))                                                                          \
+  X(hsa_amd_ipc_memory_create, Status(void*, std::size_t, SharedMemoryHandle*))                    \
+  X(hsa_amd_ipc_memory_attach,                                                                     \
+    Status(const SharedMemoryHandle*, std::size_t, std::uint32_t, const Agent*, void**))           \
+  X(hsa_amd_ipc_memory_detach, Status(void*))                                                      \
   X(hsa_signal_create, Status(std::int64_t, std::uint32_t, const Agent*, SignalHandle*))           \
   X(hsa_signal_destroy, Status(SignalHandle))                                                      \
   X(hsa_signal_load_scacquire, std::int64_t(SignalHandle))                                         \

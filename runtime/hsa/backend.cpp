@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "runtime/exported.hpp"
 #include "runtime/hsa/gpu.hpp"
 #include "runtime/hsa/kernel.hpp"
 #include "runtime/hsa/reclaimer.hpp"
@@ -14,18 +15,36 @@ namespace kiln::runtime {
 namespace hsa {
 namespace {
 
+/// Opening it takes the allocation's whole size.
+struct ExportedMemory {
+  SharedMemoryHandle handle;
+  std::uint64_t bytes;
+};
+
 class HipDevice final : public Device {
  public:
   explicit HipDevice(Gpu& gpu)
       : gpu_(gpu),
         target_(parse_target(gpu.text_info(AgentInfo::name))),
-        reclaimer_(gpu),
+        reclaimer_(gpu, ledger()),
         default_stream_(HipDevice::create_stream()) {}
 
   const std::string& name() const override { return gpu_.name(); }
   std::string description() const override { return gpu_.text_info(AgentInfo::product_name); }
   const Target& target() const override { return target_; }
   std::size_t memory_bytes() const override { return gpu_.memory_bytes(); }
+
+  std::size_t free_bytes() const override {
+    std::uint64_t bytes = 0;
+    const Status status = api().hsa_agent_get_info(gpu_.agent(), AgentInfo::free_memory, &bytes);
+    return status == Status::success ? bytes : Device::free_bytes();
+  }
+
+  std::string pci_address() const override {
+    const auto place = gpu_.info<std::uint32_t>(AgentInfo::bus_address);
+    return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", gpu_.info<std::uint32_t>(AgentInfo::bus_domain),
+                       place >> 8U & 0xffU, place >> 3U & 0x1fU, place & 7U);
+  }
 
   std::shared_ptr<Buffer> allocate(std::size_t bytes,
                                    const std::shared_ptr<Stream>& stream) override {
@@ -35,6 +54,41 @@ class HipDevice final : public Device {
 
   std::shared_ptr<Buffer> allocate_for_any_stream(std::size_t bytes) override {
     return reclaimer_.allocate(bytes, nullptr);
+  }
+
+  std::shared_ptr<Buffer> allocate_as(MemoryKind kind, std::size_t bytes) override {
+    return reclaimer_.allocate(bytes, nullptr, kind);
+  }
+
+  void release_cached() override {
+    gpu_.throw_if_failed();
+    for (const auto& stream : streams_.list()) {
+      stream->drop_workspace();
+    }
+    reclaimer_.free_all();
+  }
+
+  std::string export_memory(const Buffer& buffer) override {
+    gpu_.throw_if_failed();
+    ExportedMemory exported = {.bytes = static_cast<const ListedBuffer&>(buffer).bytes()};
+    check(api().hsa_amd_ipc_memory_create(buffer.address(), exported.bytes, &exported.handle),
+          "share memory");
+    return exported_bytes(exported);
+  }
+
+  std::shared_ptr<Buffer> import_memory(std::string_view exported, std::size_t bytes) override {
+    gpu_.throw_if_failed();
+    const auto memory = exported_as<ExportedMemory>(exported);
+    check_imported_size(bytes, memory.bytes);
+    const Agent agent = gpu_.agent();
+    void* address = nullptr;
+    check(api().hsa_amd_ipc_memory_attach(&memory.handle, memory.bytes, 1, &agent, &address),
+          "open another process's tensor, which that process must still hold");
+    return reclaimer_.adopt_mapping({address, [this](void* mapped) {
+                                       if (!gpu_.failed()) {
+                                         api().hsa_amd_ipc_memory_detach(mapped);
+                                       }
+                                     }});
   }
 
   std::shared_ptr<Kernel> load(const Binary& binary, const std::string& entry) override {

@@ -68,6 +68,8 @@ MemoryPool find_host_pool() {
 
 std::vector<Agent> agents_of_type(DeviceType type) {
   static const Status started = api().hsa_init();
+  static const ForkWatch started_in;
+  started_in.check("the HSA runtime");
   if (started != Status::success) {
     fail(ErrorKind::unavailable, "the HSA runtime did not start: {}",
          explain_failure_to_start(started));
@@ -116,12 +118,14 @@ void Gpu::set_failure(std::string cause) {
 }
 
 void Gpu::throw_if_failed() const {
+  opened_in_.check("the HSA runtime");
   if (failed()) {
     fail(ErrorKind::device, "{} has stopped after {}", name_, failure_);
   }
 }
 
 void Gpu::poll_for_failure() {
+  throw_if_failed();
   for (const auto& done : copies_.list()) {
     if (done->value() < 0) {
       set_failure("a failed copy");
@@ -131,6 +135,7 @@ void Gpu::poll_for_failure() {
 }
 
 Signal::Signal(Gpu& gpu, std::int64_t value) : gpu_(gpu) {
+  gpu.throw_if_failed();
   check(api().hsa_signal_create(value, 0, nullptr, &handle_), "create a signal");
 }
 
@@ -141,6 +146,9 @@ Signal::~Signal() {
 }
 
 void Signal::wait_for(std::int64_t value) const {
+  if (gpu_.is_in_child()) {
+    gpu_.throw_if_failed();
+  }
   // Short work is met by spinning for 100 microseconds. After that the thread sleeps, and wakes 20
   // times a second because a failed queue signals nothing. Any wait may also return early.
   std::uint64_t timeout = gpu_.ticks_per_second() / 10'000;
@@ -158,6 +166,7 @@ void Signal::wait_for(std::int64_t value) const {
 }
 
 Memory::Memory(Gpu& gpu, Place place, std::size_t bytes) : data_(nullptr, {&gpu}), size_(bytes) {
+  gpu.throw_if_failed();
   const MemoryPool pool = place == Place::device ? gpu.device_pool() : gpu.host_pool();
   void* address = nullptr;
   const Status status = api().hsa_amd_memory_pool_allocate(pool, bytes, 0, &address);

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/fork.hpp"
 #include "runtime/hsa/api.hpp"
 #include "runtime/weak_list.hpp"
 
@@ -44,7 +45,8 @@ class Gpu {
   /// A failure stops the whole device for good, as its streams may be waiting for each other.
   /// What the stopped work might still touch is then never freed.
   void set_failure(std::string cause);
-  bool failed() const { return failed_.load(std::memory_order_acquire); }
+  bool failed() const { return failed_.load(std::memory_order_acquire) || is_in_child(); }
+  bool is_in_child() const { return opened_in_.is_in_child(); }
   void throw_if_failed() const;
 
   /// A copy tells of its failure only by making its completion signal negative.
@@ -63,6 +65,7 @@ class Gpu {
   std::size_t memory_bytes_ = 0;
   std::uint64_t ticks_per_second_ = 0;
 
+  ForkWatch opened_in_;
   std::atomic<bool> failed_ = false;
   std::once_flag failure_once_;
   std::string failure_;  ///< Constant once `failed_` is set.

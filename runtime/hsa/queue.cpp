@@ -49,9 +49,10 @@ Queue::Queue(Gpu& gpu)
 }
 
 template <class Packet>
-void Queue::submit(const Packet& packet) {
+void Queue::write(const Packet& packet) {
   gpu_.throw_if_failed();
   while (next_packet_ - known_read_index_ >= queue_->size) {
+    ring_doorbell();
     const std::uint64_t read_index = api().hsa_queue_load_read_index_scacquire(queue_.get());
     if (std::exchange(known_read_index_, read_index) == read_index) {
       gpu_.poll_for_failure();
@@ -62,15 +63,22 @@ void Queue::submit(const Packet& packet) {
   const std::uint64_t index = api().hsa_queue_add_write_index_screlease(queue_.get(), 1);
   Words& slot = static_cast<Words*>(queue_->base_address)[index & (queue_->size - 1)];
   publish(slot.data(), std::bit_cast<Words>(packet));
-  api().hsa_signal_store_screlease(queue_->doorbell_signal, static_cast<std::int64_t>(index));
   next_packet_ = index + 1;
 }
 
+void Queue::ring_doorbell() {
+  if (std::exchange(announced_packets_, next_packet_) != next_packet_) {
+    api().hsa_signal_store_screlease(queue_->doorbell_signal,
+                                     static_cast<std::int64_t>(next_packet_ - 1));
+  }
+}
+
 void Queue::submit_barrier(SignalHandle dependency, SignalHandle completion) {
-  submit(BarrierPacket{
+  write(BarrierPacket{
       .header = header_of(PacketType::barrier_and, FenceScope::system, FenceScope::system),
       .dep_signal = {dependency},
       .completion_signal = completion});
+  ring_doorbell();
   // The host or a copy may answer a barrier by writing to memory that the GPU has cached.
   next_acquire_ = FenceScope::system;
 }
@@ -96,16 +104,22 @@ std::byte* Queue::allocate_kernarg(std::size_t bytes) {
   return block;
 }
 
-void Queue::dispatch(const LoadedKernel& kernel, const LaunchShape& shape,
-                     std::span<const std::byte> arguments) {
-  kernel.check_launch(gpu_, shape, arguments.size());
+void Queue::dispatch(std::span<const KernelLaunch> launches) {
+  gpu_.throw_if_failed();
+  for (const auto& [kernel, shape, arguments] : launches) {
+    static_cast<const LoadedKernel&>(*kernel).check_launch(gpu_, shape, arguments.size());
+  }
   const std::scoped_lock lock(mutex_);
-  DispatchPacket packet =
-      kernel.prepare(shape, arguments, allocate_kernarg(kernel.kernarg_bytes()));
-  packet.header = header_of(PacketType::kernel_dispatch, next_acquire_, FenceScope::agent);
-  covering_.store(submitted_ + 1, std::memory_order_release);
-  submit(packet);
-  next_acquire_ = FenceScope::agent;
+  for (const auto& [kernel, shape, arguments] : launches) {
+    const auto& loaded = static_cast<const LoadedKernel&>(*kernel);
+    DispatchPacket packet =
+        loaded.prepare(shape, arguments, allocate_kernarg(loaded.kernarg_bytes()));
+    packet.header = header_of(PacketType::kernel_dispatch, next_acquire_, FenceScope::agent);
+    covering_.store(submitted_ + 1, std::memory_order_release);
+    write(packet);
+    next_acquire_ = FenceScope::agent;
+  }
+  ring_doorbell();
 }
 
 void Queue::retain(std::shared_ptr<const Signal> signal) {

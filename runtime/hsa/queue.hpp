@@ -26,8 +26,8 @@ class Queue {
  public:
   explicit Queue(Gpu& gpu);
 
-  void dispatch(const LoadedKernel& kernel, const LaunchShape& shape,
-                std::span<const std::byte> arguments);
+  /// Rings the doorbell once for them all, unless it has to wait for room.
+  void dispatch(std::span<const KernelLaunch> launches);
 
   /// Returns a signal that falls to 0, and is stamped with the time, when the work so far is done
   /// and its results can be seen from outside the GPU.
@@ -56,7 +56,12 @@ class Queue {
   static constexpr std::size_t kKernargChunks = 8;
 
   struct Destroy {
-    void operator()(QueueDescriptor* queue) const { api().hsa_queue_destroy(queue); }
+    const Gpu* gpu;
+    void operator()(QueueDescriptor* queue) const {
+      if (!gpu->is_in_child()) {
+        api().hsa_queue_destroy(queue);
+      }
+    }
   };
 
   struct Retained {
@@ -71,7 +76,8 @@ class Queue {
   /// Keeps `signal` alive until the work so far, and the next packet, are done.
   void retain(std::shared_ptr<const Signal> signal);
   template <class Packet>
-  void submit(const Packet& packet);
+  void write(const Packet& packet);
+  void ring_doorbell();
 
   Gpu& gpu_;
   Signal progress_;
@@ -79,6 +85,7 @@ class Queue {
 
   std::mutex mutex_;
   std::uint64_t next_packet_ = 0;
+  std::uint64_t announced_packets_ = 0;
   std::uint64_t known_read_index_ = 0;
   FenceScope next_acquire_ = FenceScope::system;
   Checkpoint submitted_ = 0;
@@ -91,7 +98,7 @@ class Queue {
   std::size_t chunk_used_ = 0;
 
   /// Last, so that the hardware lets go before the memory and signals above are freed.
-  std::unique_ptr<QueueDescriptor, Destroy> queue_;
+  std::unique_ptr<QueueDescriptor, Destroy> queue_{nullptr, {&gpu_}};
 };
 
 }  // namespace kiln::runtime::hsa

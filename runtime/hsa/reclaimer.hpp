@@ -2,6 +2,7 @@
 // released is kept until every queue has finished the work that it held at that moment.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <mutex>
@@ -12,6 +13,7 @@
 #include "runtime/hsa/gpu.hpp"
 #include "runtime/hsa/kernel.hpp"
 #include "runtime/hsa/queue.hpp"
+#include "runtime/ledger.hpp"
 
 namespace kiln::runtime::hsa {
 
@@ -19,21 +21,34 @@ namespace kiln::runtime::hsa {
 /// reuse, because getting it from the driver costs far more than a launch.
 class Reclaimer {
  public:
-  explicit Reclaimer(Gpu& gpu) : gpu_(gpu) {}
+  Reclaimer(Gpu& gpu, Ledger& ledger) : gpu_(gpu), ledger_(ledger) {}
 
   /// `queue` must be drained before its last owner lets it go.
   void add_queue(const std::shared_ptr<Queue>& queue) { queues_.add(queue); }
 
   /// Memory that `user` may touch at once; if it is null, that any queue may.
-  std::shared_ptr<Buffer> allocate(std::size_t bytes, const Queue* user);
+  std::shared_ptr<Buffer> allocate(std::size_t bytes, const Queue* user,
+                                   MemoryKind kind = MemoryKind::device);
+
+  /// A buffer for memory that is not this process's own, which goes when `mapping` does.
+  std::shared_ptr<Buffer> adopt_mapping(std::shared_ptr<void> mapping);
 
   std::shared_ptr<Kernel> adopt(std::unique_ptr<LoadedKernel> kernel);
 
   /// Unloads the released kernels that are no longer running, and frees surplus memory.
   void collect();
 
+  /// Waits for every queue, and frees all that was released.
+  void free_all();
+
  private:
   class PooledBuffer;
+  class MappedBuffer;
+
+  struct Block {
+    Ledger::Charge charge;
+    Memory memory;
+  };
 
   struct Fence {
     std::weak_ptr<Queue> queue;
@@ -51,13 +66,16 @@ class Reclaimer {
   };
 
   std::vector<Fence> fences() const;
-  std::shared_ptr<Memory> take_memory(std::size_t bytes, const Queue* user);
+  std::shared_ptr<Block> take_block(MemoryKind kind, std::size_t bytes, const Queue* user);
+  /// Frees `resource` once the work that the queues now hold is done.
+  void retire(std::shared_ptr<void> resource);
   void free_unused(std::size_t idle_bytes_kept);
 
   Gpu& gpu_;
+  Ledger& ledger_;
   WeakList<Queue> queues_;
   std::mutex mutex_;
-  FreeList<Released> reusable_;
+  std::array<FreeList<Released>, 3> reusable_;  ///< Of each kind but MemoryKind::shared.
   std::vector<Released> to_free_;
 };
 

@@ -68,7 +68,11 @@ QueueStream::~QueueStream() {
 
 void QueueStream::launch(const Kernel& kernel, const LaunchShape& shape,
                          std::span<const std::byte> arguments) {
-  queue_->dispatch(static_cast<const LoadedKernel&>(kernel), shape, arguments);
+  queue_->dispatch(std::array{KernelLaunch{&kernel, shape, arguments}});
+}
+
+void QueueStream::launch_together(std::span<const KernelLaunch> launches) {
+  queue_->dispatch(launches);
 }
 
 QueueStream::Staging& QueueStream::next_staging() {
@@ -151,6 +155,12 @@ void* QueueStream::lock_workspace(std::size_t bytes) {
   }
   lock.release();
   return workspace_->address();
+}
+
+void QueueStream::drop_workspace() {
+  if (const std::unique_lock lock(workspace_mutex_, std::try_to_lock); lock) {
+    workspace_.reset();
+  }
 }
 
 }  // namespace kiln::runtime::hsa

@@ -28,6 +28,8 @@ class QueueStream final : public Stream {
   Device& device() const override { return device_; }
   void launch(const Kernel& kernel, const LaunchShape& shape,
               std::span<const std::byte> arguments) override;
+  Batching batching(std::size_t /*launches*/) override { return Batching::together; }
+  void launch_together(std::span<const KernelLaunch> launches) override;
   void copy_to_device(void* to, const void* from, std::size_t bytes) override;
   void copy_to_host(void* to, const void* from, std::size_t bytes) override;
   void copy_on_device(void* to, const void* from, std::size_t bytes) override;
@@ -37,6 +39,9 @@ class QueueStream final : public Stream {
   FaultRecord* fault_record() override;
   void* lock_workspace(std::size_t bytes) override;
   void unlock_workspace() noexcept override { workspace_mutex_.unlock(); }
+
+  /// Unless a call is using it.
+  void drop_workspace();
 
  private:
   /// Host memory that the copy engine can reach, which the caller's is not. There are two, so that

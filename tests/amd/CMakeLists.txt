@@ -21,6 +21,8 @@ over_double(device_hip_double test_hip_device)
 add_test(NAME device_hip_0 COMMAND test_hip_device)
 set_tests_properties(device_hip_0 PROPERTIES SKIP_RETURN_CODE 77)
 
+over_double(memory_hip_double test_runtime --test-suite=memory)
+
 # hipRTC takes minutes over one case's huge kernels. emu:gfx90a runs the same source.
 over_double(conformance_hip_double test_conformance "--test-suite-exclude=no device,large"
             "--test-case-exclude=every operation and cast on every dtype")

@@ -77,6 +77,7 @@ STANDS_FOR(QueueDescriptor, hsa_queue_t);
 STANDS_FOR(DispatchPacket, hsa_kernel_dispatch_packet_t);
 STANDS_FOR(BarrierPacket, hsa_barrier_and_packet_t);
 STANDS_FOR(DispatchTime, hsa_amd_profiling_dispatch_time_t);
+STANDS_FOR(SharedMemoryHandle, hsa_amd_ipc_memory_t);
 STANDS_FOR(SystemEvent, hsa_amd_event_t);
 STANDS_FOR(detail::hiprtc::Result, hiprtcResult);
 STANDS_FOR(detail::hiprtc::ComgrStatus, amd_comgr_status_t);
@@ -117,6 +118,8 @@ TEST_CASE("constants have the vendor's values") {
   CHECK(same_value(AgentInfo::queue_max_size, HSA_AGENT_INFO_QUEUE_MAX_SIZE));
   CHECK(same_value(AgentInfo::device, HSA_AGENT_INFO_DEVICE));
   CHECK(same_value(AgentInfo::product_name, HSA_AMD_AGENT_INFO_PRODUCT_NAME));
+  CHECK(same_value(AgentInfo::bus_address, HSA_AMD_AGENT_INFO_BDFID));
+  CHECK(same_value(AgentInfo::bus_domain, HSA_AMD_AGENT_INFO_DOMAIN));
   CHECK(same_value(DeviceType::cpu, HSA_DEVICE_TYPE_CPU));
   CHECK(same_value(DeviceType::gpu, HSA_DEVICE_TYPE_GPU));
   CHECK(same_value(Profile::base, HSA_PROFILE_BASE));

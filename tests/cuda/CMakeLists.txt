@@ -7,7 +7,8 @@ if(KILN_CUDA_HEADERS)
 endif()
 
 # A stand-in for the driver, in a folder of its own so that only these tests find it.
-add_library(cuda_double SHARED double/driver.cpp double/model.cpp)
+add_library(cuda_double SHARED double/driver.cpp double/graphs.cpp double/memory.cpp
+                               double/model.cpp)
 target_include_directories(cuda_double PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(cuda_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/double)

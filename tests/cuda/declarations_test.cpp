@@ -48,10 +48,27 @@ std::string shape_of() {
 TEST_CASE("the driver is declared as in cuda.h") {
   using namespace kiln::cuda;
   KILN_CUDA_ENTRY_POINTS(KILN_COMPARE)
+  KILN_CUDA_LATER_ENTRY_POINTS(KILN_COMPARE)
   KILN_CUDA_CALLER_ENTRY_POINTS(KILN_COMPARE)
   KILN_SAME(DeviceAttribute::clock_kilohertz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
   KILN_SAME(DeviceAttribute::memory_clock_kilohertz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
   KILN_SAME(DeviceAttribute::memory_bus_bits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
+  KILN_SAME(sizeof(KernelNode), sizeof(CUDA_KERNEL_NODE_PARAMS_v2));
+  KILN_SAME(offsetof(KernelNode, threads), offsetof(CUDA_KERNEL_NODE_PARAMS_v2, blockDimX));
+  KILN_SAME(offsetof(KernelNode, dynamic_shared_bytes),
+            offsetof(CUDA_KERNEL_NODE_PARAMS_v2, sharedMemBytes));
+  KILN_SAME(offsetof(KernelNode, parameters), offsetof(CUDA_KERNEL_NODE_PARAMS_v2, kernelParams));
+  KILN_SAME(offsetof(KernelNode, extra), offsetof(CUDA_KERNEL_NODE_PARAMS_v2, extra));
+  KILN_SAME(sizeof(GraphEdge), sizeof(CUgraphEdgeData));
+  KILN_SAME(offsetof(GraphEdge, from_port), offsetof(CUgraphEdgeData, from_port));
+  KILN_SAME(offsetof(GraphEdge, type), offsetof(CUgraphEdgeData, type));
+  KILN_SAME(kPortProgrammatic, CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC);
+  KILN_SAME(kDependencyProgrammatic, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
+  KILN_SAME(sizeof(SharedMemoryHandle), sizeof(CUipcMemHandle));
+  KILN_SAME(kLazyPeerAccess, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+  KILN_SAME(kAttachGlobal, CU_MEM_ATTACH_GLOBAL);
+  KILN_SAME(kHostAllocPortable, CU_MEMHOSTALLOC_PORTABLE);
+  KILN_SAME(Result::not_ready, CUDA_ERROR_NOT_READY);
   KILN_SAME(DeviceAttribute::multiprocessor_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   KILN_SAME(MapElement::u8, CU_TENSOR_MAP_DATA_TYPE_UINT8);
   KILN_SAME(MapElement::u16, CU_TENSOR_MAP_DATA_TYPE_UINT16);

@@ -4,110 +4,13 @@
 #include <chrono>
 #include <thread>
 
-#include "base/library.hpp"
 #include "jit/profile/ceiling.hpp"
 #include "jit/profile/watch.hpp"
-#include "runtime/access.hpp"
-#include "runtime/cuda/backend.hpp"
-#include "runtime/cuda/driver.hpp"
 #include "runtime/kernel_resources.hpp"
-#include "runtime/registry.hpp"
-#include "tests/cuda/caller_api.hpp"
-#include "tests/cuda/compile.hpp"
-#include "tests/support/failures.hpp"
+#include "tests/cuda/caller.hpp"
 
 namespace kiln::cuda {
 namespace {
-
-using runtime::Access;
-using test::check_fails;
-using StreamPointer = std::shared_ptr<runtime::Stream>;
-
-constexpr const char* kSlowAdd = R"(
-extern "C" __global__ void slow_add(int* out, const int* in, long long cycles, int addend) {
-  const long long start = clock64();
-  while (clock64() - start < cycles) {}
-  asm volatile("" ::: "memory");
-  out[threadIdx.x] = in[threadIdx.x] + addend;
-}
-)";
-
-/// Tens of milliseconds, in which the host gets well ahead.
-constexpr long long kLongTime = 100'000'000;
-
-void succeeds(Result result) {
-  REQUIRE(static_cast<int>(result) == 0);
-}
-
-CallerApi load_caller_api() {
-  CallerApi api;
-  const Library library = Library::open("the driver", std::array<std::string, 1>{"libcuda.so.1"});
-#define KILN_BIND(symbol, type) library.bind(api.symbol, #symbol);
-  KILN_CUDA_CALLER_ENTRY_POINTS(KILN_BIND)
-#undef KILN_BIND
-  return api;
-}
-
-/// A program that uses the GPU through the driver and through Kiln.
-struct Caller {
-  Caller() { succeeds(driver.cuDevicePrimaryCtxRetain(&primary.handle, 0)); }
-
-  /// A stream of the caller's own.
-  StreamHandle create_stream() const {
-    const ContextScope scope(primary);
-    StreamHandle handle = nullptr;
-    succeeds(driver.cuStreamCreate(&handle, kStreamNonBlocking));
-    return handle;
-  }
-
-  ContextHandle current_context() const {
-    ContextHandle context = nullptr;
-    succeeds(driver.cuCtxGetCurrent(&context));
-    return context;
-  }
-
-  Tensor number(int value) const {
-    return Tensor::from_bytes(std::as_bytes(std::span(&value, 1)), {}, i32, Access::wrap(device));
-  }
-
-  int value_at(const void* address) const {
-    device.synchronize();
-    int value = 0;
-    device.default_stream()->copy_to_host(&value, address, sizeof value);
-    return value;
-  }
-
-  std::shared_ptr<runtime::Kernel> load() const { return device.load(binary, "slow_add"); }
-
-  static void launch(const StreamPointer& stream, const runtime::Kernel& kernel,
-                     const SlowAdd& arguments, const runtime::LaunchShape& shape = {}) {
-    const std::size_t bytes = offsetof(SlowAdd, addend) + sizeof arguments.addend;
-    stream->launch(kernel, shape, std::as_bytes(std::span(&arguments, 1)).first(bytes));
-  }
-
-  /// Whether a kernel that is loaded and launched now gives the right answer.
-  bool can_add(const StreamPointer& stream, const runtime::LaunchShape& shape = {}) const {
-    const Tensor value = number(40);
-    launch(stream, *load(), {value.data(), value.data(), 0, 2}, shape);
-    return value_at(value.data()) == 42;
-  }
-
-  const Driver& driver = Driver::get();
-  CallerApi api = load_caller_api();
-  runtime::Device& device = runtime::device_named("cuda:0");
-  Context primary = {driver};
-  runtime::Binary binary = test::compile(kSlowAdd, device.target().name);
-};
-
-template <class Body>
-void with_gpu(const Body& body) {
-  if (const runtime::Discovery found = runtime::discover_cuda(); found.count == 0) {
-    MESSAGE("skipped: it needs a GPU, and ", found.why_none);
-  } else if (test::have_nvrtc()) {
-    Caller caller;
-    body(caller);
-  }
-}
 
 TEST_CASE("kernels run on each kind of stream") {
   with_gpu([](const Caller& gpu) {
@@ -221,7 +124,7 @@ TEST_CASE("kept memory is given up for a large request, and a hopeless one gives
     succeeds(gpu.driver.cuMemGetInfo_v2(&free, &total));
     gpu.device.allocate(free / 10, stream).reset();
     const auto most = gpu.device.allocate(free / 20 * 19, stream);
-    check_fails(ErrorKind::out_of_memory, "MiB are free",
+    check_fails(ErrorKind::out_of_memory, "GiB are free",
                 [&] { gpu.device.allocate(free / 2, stream); });
     CHECK(gpu.can_add(stream));
   });
@@ -267,7 +170,7 @@ TEST_CASE("a profile has a card's ceiling, and leaves a captured launch out of h
     const Profile profile = profiler.stop();
     GraphHandle graph = nullptr;
     succeeds(gpu.api.cuStreamEndCapture(handle, &graph));
-    succeeds(gpu.api.cuGraphDestroy(graph));
+    succeeds(gpu.driver.cuGraphDestroy(graph));
 
     CHECK(gpu.value_at(sum.data()) == 1);
     CHECK(profile.omitted == 1);
@@ -324,20 +227,20 @@ TEST_CASE("a first call can be captured, and its graph owns what it needs") {
     succeeds(gpu.api.cuGraphGetNodes(graph, nullptr, &nodes));
     CHECK(nodes == 3);
     GraphExecHandle replay = nullptr;
-    succeeds(gpu.api.cuGraphInstantiateWithFlags(&replay, graph, 0));
-    succeeds(gpu.api.cuGraphDestroy(graph));
+    succeeds(gpu.driver.cuGraphInstantiateWithFlags(&replay, graph, 0));
+    succeeds(gpu.driver.cuGraphDestroy(graph));
     CHECK(gpu.value_at(sum.data()) == 0);
 
     // These would take over the graph's temporaries if it did not hold them.
     const std::array bystanders = {gpu.number(-1), gpu.number(-1), gpu.number(-1)};
-    succeeds(gpu.api.cuGraphLaunch(replay, handle));
-    succeeds(gpu.api.cuGraphLaunch(replay, handle));
+    succeeds(gpu.driver.cuGraphLaunch(replay, handle));
+    succeeds(gpu.driver.cuGraphLaunch(replay, handle));
     CHECK(gpu.value_at(sum.data()) == 222);
     for (const Tensor& bystander : bystanders) {
       CHECK(gpu.value_at(bystander.data()) == -1);
     }
     CHECK_FALSE(kernel.expired());
-    succeeds(gpu.api.cuGraphExecDestroy(replay));
+    succeeds(gpu.driver.cuGraphExecDestroy(replay));
     CHECK(expires_soon(gpu, kernel));
 
     CHECK(add_through_temporaries(gpu, stream, sum.data()).expired());

@@ -2,6 +2,7 @@
 
 #include "kiln/error.hpp"
 #include "runtime/registry.hpp"
+#include "runtime/sensors.hpp"
 #include "tools/command/subcommands.hpp"
 
 namespace kiln::command {
@@ -12,17 +13,47 @@ void add_absence(std::string_view name, const std::string& reason, Report& repor
   report.json["unavailable"].push_back({{"name", name}, {"reason", reason}});
 }
 
+double gibibytes(std::size_t bytes) {
+  return static_cast<double>(bytes) / (1 << 30);
+}
+
+template <class T>
+Json reading_or_null(const std::optional<T>& reading) {
+  return reading ? Json(*reading) : Json();
+}
+
+std::string sensors_text(const runtime::SensorReadings& sensors) {
+  std::string text;
+  if (sensors.load_percent) {
+    text += fmt::format(", load {}%", *sensors.load_percent);
+  }
+  if (sensors.celsius) {
+    text += fmt::format(", {} C", *sensors.celsius);
+  }
+  if (sensors.watts) {
+    text += fmt::format(", {:.0f} W", *sensors.watts);
+  }
+  return sensors.why_none.empty() ? text : "; no sensors: " + sensors.why_none;
+}
+
 /// One device that won't open must not hide the others.
 void add_device(const std::string& name, Report& report) {
   try {
     const runtime::Device& device = runtime::device_named(name);
-    const double gibibytes = static_cast<double>(device.memory_bytes()) / (1 << 30);
-    report.text += fmt::format("{:<8}{}, {:.1f} GiB, target {}\n", name, device.description(),
-                               gibibytes, device.target().name);
+    const std::size_t free_bytes = device.free_bytes();
+    const runtime::SensorReadings sensors = runtime::read_sensors(device);
+    report.text +=
+        fmt::format("{:<8}{}, target {}\n{:8}{:.1f} of {:.1f} GiB free{}\n", name,
+                    device.description(), device.target().name, "", gibibytes(free_bytes),
+                    gibibytes(device.memory_bytes()), sensors_text(sensors));
     report.json["devices"].push_back({{"name", name},
                                       {"description", device.description()},
                                       {"target", device.target().name},
-                                      {"memory_bytes", device.memory_bytes()}});
+                                      {"memory_bytes", device.memory_bytes()},
+                                      {"free_bytes", free_bytes},
+                                      {"load_percent", reading_or_null(sensors.load_percent)},
+                                      {"temperature_celsius", reading_or_null(sensors.celsius)},
+                                      {"power_watts", reading_or_null(sensors.watts)}});
   } catch (const Error& error) {
     add_absence(name, error.what(), report);
   }

@@ -11,7 +11,9 @@
 #include <vector>
 
 #include "runtime/hsa/backend.hpp"
+#include "runtime/hsa/rocm.hpp"
 #include "runtime/registry.hpp"
+#include "runtime/replayer.hpp"
 #include "tests/amd/hip_kernels.hpp"
 #include "tests/support/failures.hpp"
 
@@ -92,6 +94,17 @@ class Counters {
     }
   }
 
+  void append_together(runtime::Stream& stream, const runtime::Kernel& kernel,
+                       std::uint32_t launches) {
+    runtime::Recording recording;
+    for (std::uint32_t digit = 0; digit < launches; ++digit) {
+      recording.add(kernel, {.blocks = {blocks_, 1, 1}, .threads = {kThreads, 1, 1}},
+                    PointerAndNumber{address(), digit}.bytes());
+      expected_ = expected_ * 3 + digit;
+    }
+    stream.launch_together(recording.launches());
+  }
+
   bool are_right(runtime::Stream& stream) const {
     Words found(std::size_t{blocks_} * kThreads);
     stream.copy_to_host(found.data(), address(), bytes());
@@ -108,6 +121,20 @@ TEST_CASE("launches keep their order as the packet and argument rings wrap") {
   const StreamPointer stream = gpu().create_stream();
   Counters counters(stream, 8);
   counters.append(*stream, *load("append"), 10'000);
+  CHECK(counters.are_right(*stream));
+}
+
+TEST_CASE("a run of launches rings one doorbell, and may be longer than the queue") {
+  const StreamPointer stream = gpu().create_stream();
+  const auto kernel = load("append");
+  Counters counters(stream, 1);
+  const Library hsa = runtime::open_rocm_library(
+      "the HSA runtime", std::array<std::string, 1>{"libhsa-runtime64.so.1"});
+  const auto doorbells = hsa.find<std::uint64_t()>("hsa_double_doorbells");
+  const std::uint64_t before = doorbells != nullptr ? doorbells() : 0;
+  counters.append_together(*stream, *kernel, 20);
+  CHECK((doorbells == nullptr || doorbells() == before + 1));
+  counters.append_together(*stream, *kernel, 3000);
   CHECK(counters.are_right(*stream));
 }
 

@@ -163,8 +163,51 @@ hsa_status_t hsa_amd_memory_pool_free(void* ptr) {
   const Lock lock = enter();
   const std::shared_ptr<Allocation>& allocation = allocation_at(ptr);
   require(allocation.use_count() == 1, "memory freed while in use");
+  require(!allocation->is_attached, "attached memory is detached, not freed");
+  if (allocation->exported.bytes != 0) {
+    close(allocation->exported.descriptor);
+  }
   munmap(allocation->data - kPageBytes, mapped_bytes(allocation->bytes));
   state().allocations.erase(static_cast<const std::byte*>(ptr));
+  return HSA_STATUS_SUCCESS;
+}
+
+hsa_status_t hsa_amd_ipc_memory_create(void* ptr, size_t len, hsa_amd_ipc_memory_t* handle) {
+  const Lock lock = enter();
+  Allocation& allocation = *allocation_at(ptr);
+  require(len == allocation.bytes && allocation.owner != kCpu && !allocation.is_attached,
+          "only the whole of a GPU's own allocation is shared");
+  if (allocation.exported.bytes == 0) {
+    allocation.exported = kiln::test::make_shareable(ptr, len);
+  }
+  *handle = {};
+  return answer(handle, allocation.exported);
+}
+
+hsa_status_t hsa_amd_ipc_memory_attach(const hsa_amd_ipc_memory_t* handle, size_t len,
+                                       uint32_t num_agents, const hsa_agent_t* mapping_agents,
+                                       void** mapped_ptr) {
+  const Lock lock = enter();
+  kiln::test::PagesHandle pages;
+  std::memcpy(static_cast<void*>(&pages), handle, sizeof pages);
+  require(num_agents == 1 && pages.process != getpid(),
+          "one GPU attaches another process's memory");
+  auto* data = static_cast<std::byte*>(len == pages.bytes ? open_pages(pages) : nullptr);
+  if (data == nullptr) {
+    return HSA_STATUS_ERROR_INVALID_ARGUMENT;
+  }
+  state().allocations[data] = std::make_shared<Allocation>(
+      Allocation{.data = data, .bytes = len, .owner = mapping_agents->handle, .is_attached = true});
+  return answer(mapped_ptr, data);
+}
+
+hsa_status_t hsa_amd_ipc_memory_detach(void* mapped_ptr) {
+  const Lock lock = enter();
+  const std::shared_ptr<Allocation>& allocation = allocation_at(mapped_ptr);
+  require(allocation->is_attached && allocation.use_count() == 1,
+          "memory detached while in use, or never attached");
+  munmap(mapped_ptr, allocation->bytes);
+  state().allocations.erase(static_cast<const std::byte*>(mapped_ptr));
   return HSA_STATUS_SUCCESS;
 }
 

@@ -134,15 +134,20 @@ void process_packets(Queue& queue) {
   }
 }
 
+void check_header_came_last(const Slot& slot) {
+  const std::optional<Slot> first_valid = first_valid_contents(slot);
+  require(!first_valid || *first_valid == slot,
+          "a header was valid before its packet was complete");
+}
+
 }  // namespace
 
 void ring_doorbell(Queue& queue, std::uint64_t index) {
-  const std::optional<Slot> first_valid = first_valid_contents(queue.slot(index));
+  check_header_came_last(queue.slot(index));
+  ++state().doorbells;
   require(index < queue.write_index, "the doorbell rang for a slot that was not reserved");
   require(index >= queue.accepted, "the doorbell rang with an old index");
   require(index - queue.read_index < queue.ring.size(), "a packet was written to a full queue");
-  require(!first_valid || *first_valid == queue.slot(index),
-          "a header was valid before its packet was complete");
   while (queue.accepted <= index) {
     queue.pending.push_back(accept_packet(queue.slot(queue.accepted++), queue.agent));
   }
@@ -207,9 +212,18 @@ uint64_t hsa_queue_add_write_index_screlease(const hsa_queue_t* queue, uint64_t 
   Lock lock = enter();
   Queue& target = queue_of(queue);
   const std::uint64_t index = std::exchange(target.write_index, target.write_index + value);
+  if (index > target.accepted) {
+    check_header_came_last(target.slot(index - 1));
+  }
   lock.unlock();
   if (index < kWatchedPackets) {
     watch_header(target.slot(index));
   }
   return index;
+}
+
+/// For tests: how often any doorbell has rung.
+extern "C" std::uint64_t hsa_double_doorbells() {
+  const Lock lock = enter();
+  return state().doorbells;
 }

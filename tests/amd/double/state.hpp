@@ -28,6 +28,7 @@
 
 #include "runtime/emu/module.hpp"
 #include "runtime/hsa/code_object.hpp"
+#include "tests/support/shareable_pages.hpp"
 
 namespace hsa_double {
 
@@ -70,6 +71,8 @@ struct Allocation {
   std::uint64_t owner = 0;
   bool holds_kernargs = false;
   std::set<std::uint64_t> guests;
+  kiln::test::PagesHandle exported;
+  bool is_attached = false;  ///< It is another process's.
 
   bool is_open_to(std::uint64_t agent) const { return agent == owner || guests.contains(agent); }
 };
@@ -121,6 +124,7 @@ struct State {
   std::condition_variable changed;
   bool started = false;
   bool has_failed = false;  ///< Queues may then be destroyed with work that will never run.
+  std::uint64_t doorbells = 0;
   std::uint64_t last_handle = 0x1000;
   std::map<const std::byte*, std::shared_ptr<Allocation>> allocations;
   Table<Signal> signals{"signal"};

@@ -7,6 +7,7 @@
 
 #include "base/environment.hpp"
 #include "base/immortal.hpp"
+#include "runtime/hsa/api.hpp"
 #include "tests/amd/double/state.hpp"
 
 namespace hsa_double {
@@ -23,6 +24,8 @@ State& state() {
 }
 
 Lock enter() {
+  static const pid_t process = getpid();
+  require(getpid() == process, "a forked child uses its parent's runtime");
   Lock lock(state().mutex);
   require(state().started, "a call before hsa_init");
   return lock;
@@ -144,6 +147,12 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
       return answer(value, kMinQueueSize);
     case HSA_AGENT_INFO_QUEUE_MAX_SIZE:
       return answer(value, kMaxQueueSize);
+    case HSA_AMD_AGENT_INFO_BDFID:
+      return answer(value, static_cast<std::uint32_t>((0xc0 + agent.handle - kCpu) << 8U));
+    case HSA_AMD_AGENT_INFO_DOMAIN:
+      return answer(value, std::uint32_t{0});
+    case static_cast<int>(kiln::runtime::hsa::AgentInfo::free_memory):
+      return HSA_STATUS_ERROR_INVALID_ARGUMENT;  // As the release of the header does.
     default:
       violation("an unknown agent attribute");
   }

@@ -1,7 +1,6 @@
-// The entry points of the stand-in for libcuda: an H100 with little memory, whose every kernel is
+// The entry points of the stand-in for libcuda: two H100s with little memory, whose every kernel is
 // the tests' SlowAdd.
 #include <elf.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <bit>
@@ -16,15 +15,8 @@
 namespace kiln::cuda {
 namespace {
 
-constexpr Result kDone = Result::success;
 constexpr int kGeneration = 90;
 constexpr std::size_t kParameterBytes = offsetof(SlowAdd, addend) + sizeof(int);
-
-template <class T, class Value>
-Result answer(T* out, Value value) {
-  *out = value;
-  return kDone;
-}
 
 Result check_image(const char* image) {
   if (std::strncmp(image, ELFMAG, SELFMAG) != 0) {
@@ -40,40 +32,17 @@ Result check_image(const char* image) {
   return generation == kGeneration ? kDone : Result::no_binary_for_gpu;
 }
 
-Result map_memory(void** address, std::size_t bytes) {
-  return unsafe_in_capture([&](Model& model) {
-    if (model.allocated_bytes + bytes > Model::kMemoryBytes) {
-      return Result::out_of_memory;
-    }
-    *address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    demand(*address != MAP_FAILED, "the host has address space");
-    model.allocations[std::bit_cast<std::uintptr_t>(*address)] = bytes;
-    model.allocated_bytes += bytes;
-    return kDone;
-  });
-}
-
-Result submit(StreamHandle stream, const Operation& operation) {
-  return in_context([&](Model& model) {
-    model.stream(stream).submit(operation);
-    return kDone;
-  });
-}
-
-Result submit_copy(void* to, const void* from, std::size_t bytes, Address on_device,
-                   StreamHandle stream) {
-  return submit(stream, [=] {
-    demand(Model::get().is_mapped(std::bit_cast<void*>(on_device), bytes), "a copy is in bounds");
-    std::memcpy(to, from, bytes);
-  });
+bool can_reach(const OpaqueFunction& function, const void* address, std::size_t bytes) {
+  const Allocation* found = Model::get().find(address, bytes);
+  return found != nullptr &&
+         (found->context == function.context || found->kind == Allocation::Kind::pinned);
 }
 
 void run_kernel(const OpaqueFunction& function, const SlowAdd& arguments, unsigned threads) {
   demand(function.loaded, "a module is loaded while its kernels run");
-  demand(Model::get().is_mapped(arguments.out, threads * sizeof(int)) &&
-             Model::get().is_mapped(arguments.in, threads * sizeof(int)),
-         "a kernel's memory is allocated while it runs");
+  demand(can_reach(function, arguments.out, threads * sizeof(int)) &&
+             can_reach(function, arguments.in, threads * sizeof(int)),
+         "a kernel's memory is allocated, in its context, while it runs");
   for (unsigned thread = 0; thread < threads; ++thread) {
     static_cast<int*>(arguments.out)[thread] =
         static_cast<const int*>(arguments.in)[thread] + arguments.addend;
@@ -82,13 +51,31 @@ void run_kernel(const OpaqueFunction& function, const SlowAdd& arguments, unsign
 
 }  // namespace
 
+Result kernel_operation(const KernelNode& launch, Operation& operation) {
+  void** extra = launch.extra;
+  demand(launch.function->context == current_context(), "a kernel is used in its own context");
+  demand(launch.parameters == nullptr && extra[0] == std::bit_cast<void*>(kLaunchBufferPointer) &&
+             extra[2] == std::bit_cast<void*>(kLaunchBufferSize) && extra[4] == nullptr,
+         "arguments come as one buffer");
+  if (*static_cast<std::size_t*>(extra[3]) != kParameterBytes ||
+      std::cmp_greater(launch.dynamic_shared_bytes, launch.function->max_dynamic_shared_bytes)) {
+    return kLaunchOutOfResources;
+  }
+  SlowAdd arguments = {};
+  std::memcpy(&arguments, extra[1], kParameterBytes);
+  operation = [arguments, function = launch.function, threads = launch.threads[0]] {
+    run_kernel(*function, arguments, threads);
+  };
+  return kDone;
+}
+
 // NOLINTBEGIN(readability-identifier-naming): the names are the driver's.
 extern "C" {
 
-// Declared from Kiln's list, so that a definition of another type does not compile.
-#define KILN_DECLARE(symbol, type) std::type_identity_t<type> symbol;
-KILN_CUDA_ENTRY_POINTS(KILN_DECLARE)
-KILN_CUDA_CALLER_ENTRY_POINTS(KILN_DECLARE)
+void cuda_double_counts(DoubleCounts* counts) {
+  const std::scoped_lock lock(Model::get().mutex);
+  *counts = Model::get().counts;
+}
 
 Result cuInit(unsigned) {
   return kDone;
@@ -107,11 +94,11 @@ Result cuGetErrorString(Result, const char** words) {
 }
 
 Result cuDeviceGetCount(int* count) {
-  return answer(count, 1);
+  return answer(count, Model::kDevices);
 }
 
 Result cuDeviceGet(int* device, int ordinal) {
-  return answer(device, ordinal);
+  return ordinal < Model::kDevices ? answer(device, ordinal) : kInvalidValue;
 }
 
 Result cuDeviceGetName(char* name, int length, int) {
@@ -142,13 +129,52 @@ Result cuDeviceTotalMem_v2(std::size_t* bytes, int) {
   return answer(bytes, Model::kMemoryBytes);
 }
 
-Result cuDevicePrimaryCtxRetain(ContextHandle* context, int) {
-  return answer(context, &Model::get().primary);
+Result cuDeviceGetPCIBusId(char* text, int length, int device) {
+  std::snprintf(text, length, "0000:%X:00.0", 0x3B + device);
+  return kDone;
+}
+
+Result cuDeviceCanAccessPeer(int* possible, int device, int peer) {
+  demand(device != peer, "a peer is another device");
+  return answer(possible, 1);
+}
+
+Result cuCtxEnablePeerAccess(ContextHandle peer, unsigned flags) {
+  return unsafe_in_capture([&](Model& model) {
+    demand(flags == 0 && peer->device != current_context()->device, "a peer is another device");
+    ++model.counts.peers_enabled;
+    return kDone;
+  });
+}
+
+Result cuDevicePrimaryCtxRetain(ContextHandle* context, int device) {
+  const std::scoped_lock lock(Model::get().mutex);
+  ++Model::get().primary.at(device).retained;
+  return answer(context, &Model::get().primary.at(device));
+}
+
+Result cuDevicePrimaryCtxRelease_v2(int device) {
+  const std::scoped_lock lock(Model::get().mutex);
+  demand(--Model::get().primary.at(device).retained > 0, "a context in use is not destroyed");
+  return kDone;
+}
+
+Result cuDevicePrimaryCtxGetState(int device, unsigned* flags, int* active) {
+  const std::scoped_lock lock(Model::get().mutex);
+  *flags = 0;
+  return answer(active, Model::get().primary.at(device).retained > 0 ? 1 : 0);
 }
 
 Result cuCtxGetCurrent(ContextHandle* context) {
-  const std::vector<ContextHandle>& contexts = this_thread().contexts;
-  return answer(context, contexts.empty() ? nullptr : contexts.back());
+  return answer(context, current_context());
+}
+
+Result cuCtxGetDevice(int* device) {
+  return in_context([&](Model&) { return answer(device, current_context()->device); });
+}
+
+Result cuCtxGetId(ContextHandle context, unsigned long long* id) {
+  return answer(id, context->id);
 }
 
 Result cuCtxPushCurrent_v2(ContextHandle context) {
@@ -162,8 +188,8 @@ Result cuCtxPopCurrent_v2(ContextHandle* context) {
   return kDone;
 }
 
-Result cuCtxCreate_v2(ContextHandle* context, unsigned, int) {
-  *context = new OpaqueContext;
+Result cuCtxCreate_v2(ContextHandle* context, unsigned, int device) {
+  *context = new OpaqueContext{device, ++Model::get().contexts_made};
   return cuCtxPushCurrent_v2(*context);
 }
 
@@ -180,50 +206,10 @@ Result cuCtxSynchronize() {
   });
 }
 
-Result cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
-  return in_context([&](Model& model) {
-    *total = Model::kMemoryBytes;
-    return answer(free, *total - model.allocated_bytes);
-  });
-}
-
-Result cuMemAlloc_v2(Address* address, std::size_t bytes) {
-  void* pointer = nullptr;
-  const Result result = map_memory(&pointer, bytes);
-  *address = std::bit_cast<Address>(pointer);
-  return result;
-}
-
-Result cuMemHostAlloc(void** address, std::size_t bytes, unsigned) {
-  return map_memory(address, bytes);
-}
-
-Result cuMemFree_v2(Address address) {
-  return unsafe_in_capture([&](Model& model) {
-    model.run_all();
-    const auto allocation = model.allocations.extract(address);
-    demand(!allocation.empty(), "memory is freed once");
-    munmap(std::bit_cast<void*>(address), allocation.mapped());
-    model.allocated_bytes -= allocation.mapped();
-    return kDone;
-  });
-}
-
-Result cuMemcpyHtoDAsync_v2(Address to, const void* from, std::size_t bytes, StreamHandle stream) {
-  return submit_copy(std::bit_cast<void*>(to), from, bytes, to, stream);
-}
-
-Result cuMemcpyDtoHAsync_v2(void* to, Address from, std::size_t bytes, StreamHandle stream) {
-  return submit_copy(to, std::bit_cast<void*>(from), bytes, from, stream);
-}
-
-Result cuMemcpyDtoDAsync_v2(Address to, Address from, std::size_t bytes, StreamHandle stream) {
-  return cuMemcpyDtoHAsync_v2(std::bit_cast<void*>(to), from, bytes, stream);
-}
-
 Result cuModuleLoadData(ModuleHandle* module, const void* image) {
   return unsafe_in_capture([&](Model& model) {
     const Result result = check_image(static_cast<const char*>(image));
+    model.counts.modules_loaded += result == kDone ? 1 : 0;
     return result == kDone ? answer(module, &model.modules.emplace_back()) : result;
   });
 }
@@ -232,6 +218,11 @@ Result cuModuleUnload(ModuleHandle module) {
   return unsafe_in_capture([&](Model& model) {
     model.run_all();
     demand(std::exchange(module->loaded, false), "a module is unloaded once");
+    for (const OpaqueGraphExec* graph : model.executables) {
+      demand(std::ranges::count(graph->functions, module) == 0,
+             "a graph is destroyed before its kernels are unloaded");
+    }
+    --model.counts.modules_loaded;
     return kDone;
   });
 }
@@ -273,18 +264,18 @@ Result cuFuncSetAttribute(FunctionHandle function, FunctionAttribute, int value)
 }
 
 Result cuLaunchKernel(FunctionHandle function, unsigned, unsigned, unsigned, unsigned threads,
-                      unsigned, unsigned, unsigned shared_bytes, StreamHandle stream, void**,
-                      void** extra) {
-  demand(extra[0] == std::bit_cast<void*>(kLaunchBufferPointer) &&
-             extra[2] == std::bit_cast<void*>(kLaunchBufferSize) && extra[4] == nullptr,
-         "arguments come as one buffer");
-  if (*static_cast<std::size_t*>(extra[3]) != kParameterBytes ||
-      std::cmp_greater(shared_bytes, function->max_dynamic_shared_bytes)) {
-    return kLaunchOutOfResources;
-  }
-  SlowAdd arguments = {};
-  std::memcpy(&arguments, extra[1], kParameterBytes);
-  return submit(stream, [=] { run_kernel(*function, arguments, threads); });
+                      unsigned, unsigned, unsigned shared_bytes, StreamHandle stream,
+                      void** parameters, void** extra) {
+  return in_context([&](Model& model) {
+    Operation operation;
+    const Result result =
+        kernel_operation({function, {}, {threads}, shared_bytes, parameters, extra}, operation);
+    if (result == kDone) {
+      ++model.counts.kernel_launches;
+      model.stream(stream).submit(std::move(operation));
+    }
+    return result;
+  });
 }
 
 Result cuLaunchKernelEx(const LaunchConfiguration* launch, FunctionHandle function,
@@ -376,7 +367,7 @@ Result cuStreamIsCapturing(StreamHandle stream, CaptureStatus* status) {
 
 Result cuStreamGetCaptureInfo_v2(StreamHandle stream, CaptureStatus* status, std::uint64_t* id,
                                  GraphHandle* graph, const GraphNodeHandle**, std::size_t*) {
-  *graph = Model::get().stream(stream).capture;
+  in_context([&](Model& model) { return answer(graph, model.stream(stream).capture); });
   *id = *graph != nullptr ? (*graph)->id : 0;
   return cuStreamIsCapturing(stream, status);
 }
@@ -395,32 +386,6 @@ Result cuGraphRetainUserObject(GraphHandle graph, UserObjectHandle object, unsig
                                unsigned flags) {
   demand(flags == kGraphUserObjectMove, "an object's one reference moves to its graph");
   graph->objects.emplace_back(object);
-  return kDone;
-}
-
-Result cuGraphGetNodes(GraphHandle graph, GraphNodeHandle*, std::size_t* count) {
-  return answer(count, graph->nodes.size());
-}
-
-Result cuGraphInstantiateWithFlags(GraphExecHandle* replay, GraphHandle graph, unsigned long long) {
-  return answer(replay, new OpaqueGraphExec{*graph});
-}
-
-Result cuGraphLaunch(GraphExecHandle replay, StreamHandle stream) {
-  return submit(stream, [graph = *replay] {
-    for (const Operation& node : graph.nodes) {
-      node();
-    }
-  });
-}
-
-Result cuGraphDestroy(GraphHandle graph) {
-  delete graph;
-  return kDone;
-}
-
-Result cuGraphExecDestroy(GraphExecHandle replay) {
-  delete replay;
   return kDone;
 }
 

@@ -1,5 +1,7 @@
 #include "tests/cuda/double/model.hpp"
 
+#include <unistd.h>
+
 #include <bit>
 #include <cstdio>
 #include <cstdlib>
@@ -49,23 +51,35 @@ OpaqueStream& Model::stream(StreamHandle handle) {
     OpaqueStream*& own = this_thread().default_stream;
     return *(own = own != nullptr ? own : &streams.emplace_back());
   }
-  OpaqueStream& found = number <= kStreamLegacy ? legacy : *handle;
+  OpaqueStream*& legacy = current_context()->legacy;
+  legacy = legacy != nullptr ? legacy : &streams.emplace_back();
+  OpaqueStream& found = number <= kStreamLegacy ? *legacy : *handle;
   demand(!found.destroyed, "a destroyed stream is not used");
+  demand(found.context == current_context(), "a stream is used in its own context");
   return found;
 }
 
 void Model::run_all() {
-  legacy.run_all();
   for (OpaqueStream& each : streams) {
-    each.run_all();
+    if (each.context == current_context()) {
+      each.run_all();
+    }
   }
 }
 
-bool Model::is_mapped(const void* address, std::size_t bytes) const {
+const Allocation* Model::find(const void* address, std::size_t bytes) const {
   const auto begin = std::bit_cast<std::uintptr_t>(address);
   const auto next = allocations.upper_bound(begin);
-  return next != allocations.begin() &&
-         begin + bytes <= std::prev(next)->first + std::prev(next)->second;
+  if (next == allocations.begin()) {
+    return nullptr;
+  }
+  const auto& [start, allocation] = *std::prev(next);
+  return begin + bytes <= start + allocation.bytes ? &allocation : nullptr;
+}
+
+ContextHandle current_context() {
+  const std::vector<ContextHandle>& contexts = this_thread().contexts;
+  return contexts.empty() ? nullptr : contexts.back();
 }
 
 ThreadState& this_thread() {
@@ -77,7 +91,9 @@ Result in_context(const std::function<Result(Model&)>& body) {
   Model& model = Model::get();
   const ThreadState& thread = this_thread();
   demand(!thread.in_callback, "a user object's destructor makes no driver call");
-  if (thread.contexts.empty() || thread.contexts.back() != &model.primary) {
+  static const pid_t process = getpid();
+  demand(getpid() == process, "a forked child does not use its parent's driver");
+  if (current_context() == nullptr) {
     return kInvalidContext;
   }
   const std::scoped_lock lock(model.mutex);
@@ -93,6 +109,13 @@ Result unsafe_in_capture(const std::function<Result(Model&)>& body) {
       }
     }
     return body(model);
+  });
+}
+
+Result submit(StreamHandle stream, const Operation& operation) {
+  return in_context([&](Model& model) {
+    model.stream(stream).submit(operation);
+    return kDone;
   });
 }
 

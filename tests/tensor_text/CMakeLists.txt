@@ -1,0 +1,3 @@
+add_executable(print_tensors print_tensors.cpp)
+target_link_libraries(print_tensors PRIVATE kiln_runtime)
+kiln_python_test(tensor_text)
