@@ -4,6 +4,7 @@ project(kiln VERSION 0.1.0 DESCRIPTION "A JIT kernel compiler and runtime" LANGU
 option(KILN_CPU "Build the CPU back end, which needs LLVM 19" ON)
 option(KILN_COMMAND "Build the kiln command" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_THREAD_SANITIZER "Build with ThreadSanitizer" OFF)
 option(KILN_WERROR "Treat compiler warnings as errors" OFF)
 set(KILN_LIBRARY "$ENV{KILN_LIBRARY}" CACHE FILEPATH
     "For pip: a libkiln.so of this same source, to take in place of building one")

@@ -234,8 +234,34 @@ bool Executable::writes(const Arguments& arguments, std::span<const Tensor> resu
 
 void Executable::launch(runtime::Stream& stream, std::span<const Tensor> results,
                         const Binding& binding) const {
+  const Workspace workspace(stream, workspace_bytes_(binding.symbols_));
+  // A profiler times each kernel.
+  const bool may_batch = launches_.size() > 1 && !profiling::is_watched();
+  const runtime::Batching batching =
+      may_batch ? stream.batching(launches_.size()) : runtime::Batching::none;
+  if (batching == runtime::Batching::none) {
+    make_launches(stream, results, binding, workspace.address(), nullptr);
+    return;
+  }
+  // Every number that a parameter or a shape can depend on.
+  Scratch<std::int64_t, Binding::kOnStack> memory;
+  const std::span<std::int64_t> key =
+      memory.take(2 + binding.values_.size() + binding.symbols_.size() + results.size());
+  key[0] = bits_of(workspace.address());
+  key[1] = bits_of(stream.fault_record());
+  auto next = std::ranges::copy(binding.values_, key.begin() + 2).out;
+  next = std::ranges::copy(binding.symbols_, next).out;
+  std::ranges::transform(results, next,
+                         [](const Tensor& result) { return bits_of(result.data()); });
+  count_launch(replayer_.launch(stream, batching, key, [&](runtime::Recording& recording) {
+    make_launches(stream, results, binding, workspace.address(), &recording);
+  }));
+}
+
+void Executable::make_launches(runtime::Stream& stream, std::span<const Tensor> results,
+                               const Binding& binding, void* workspace,
+                               runtime::Recording* recording) const {
   const std::span<const std::int64_t> symbols = binding.symbols_;
-  const Workspace workspace(stream, workspace_bytes_(symbols));
   const auto value_of = [&](const Patch& patch) {
     switch (patch.parameter->source) {
       case Source::argument:
@@ -243,7 +269,7 @@ void Executable::launch(runtime::Stream& stream, std::span<const Tensor> results
       case Source::result:
         return bits_of(runtime::Access::of(results[patch.parameter->number]).address);
       case Source::temporary:
-        return bits_of(workspace.address()) + patch.formula(symbols);
+        return bits_of(workspace) + patch.formula(symbols);
       case Source::formula:
         return patch.formula(symbols);
       case Source::fault_record:
@@ -258,7 +284,7 @@ void Executable::launch(runtime::Stream& stream, std::span<const Tensor> results
     internal_error("a parameter has an unknown source");
   };
   std::optional<profiling::WatchedCall> watched;
-  if (profiling::is_watched()) [[unlikely]] {
+  if (profiling::is_watched() && recording == nullptr) [[unlikely]] {
     watched.emplace(name_);
   }
   Scratch<std::byte, kBlockBytesOnStack> memory;
@@ -284,6 +310,10 @@ void Executable::launch(runtime::Stream& stream, std::span<const Tensor> results
       shape.threads[0] = launch_extent(launch.threads(symbols));
     } else {
       evaluate_custom_shape(*launch.custom, symbols, shape);
+    }
+    if (recording != nullptr) {
+      recording->add(*launch.kernel, shape, block);
+      continue;
     }
     if (watched) [[unlikely]] {
       const plan::Work& work = plan_.launches[&launch - launches_.data()].work;

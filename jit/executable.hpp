@@ -12,6 +12,7 @@
 #include "jit/arguments.hpp"
 #include "jit/scratch.hpp"
 #include "runtime/device.hpp"
+#include "runtime/replayer.hpp"
 
 namespace kiln::detail {
 
@@ -102,6 +103,9 @@ class Executable {
 
   static bool has_sizes(const Shape& shape, const Sizes& sizes, const Binding& binding);
   ReadyLaunch make_ready(const plan::Launch& launch) const;
+  /// Adds the launches to `recording`, or if that is null gives them to `stream` one by one.
+  void make_launches(runtime::Stream& stream, std::span<const Tensor> results,
+                     const Binding& binding, void* workspace, runtime::Recording* recording) const;
   bool bind_argument(const Arguments& arguments, std::size_t index, std::int64_t& value) const;
 
   plan::Plan plan_;  ///< Values and patches point into it.
@@ -112,6 +116,7 @@ class Executable {
   std::vector<Sizes> result_sizes_;
   Value workspace_bytes_;
   std::vector<ReadyLaunch> launches_;
+  mutable runtime::Replayer replayer_;
 };
 
 }  // namespace kiln::detail

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/fork.hpp"
 #include "jit/bundle/bundled_program.hpp"
 #include "jit/bundle/usage.hpp"
 #include "jit/kernel_cache.hpp"
@@ -74,6 +75,7 @@ FunctionState::FunctionState(std::unique_ptr<ProgramSource> source, const JitOpt
     : source_(std::move(source)), options_(options), variants_(*kiln::options().max_variants) {}
 
 std::vector<Tensor> FunctionState::call(const Stream* stream, std::span<const Argument> arguments) {
+  const Activity activity;
   const Outlook outlook = look_ahead(stream, arguments);
   const Stream used = stream != nullptr ? *stream : outlook.device.default_stream();
   const Placements placements = declared_placements(outlook, arguments);
@@ -92,6 +94,7 @@ std::vector<Tensor> FunctionState::call(const Stream* stream, std::span<const Ar
 
 void FunctionState::run(const Stream& stream, std::span<const Argument> arguments,
                         std::span<const Tensor> results, const Variant* likely) {
+  const Activity activity;
   runtime::Stream& queue = *runtime::Access::of(stream);
   const runtime::Device& device = queue.device();
   Binding binding;
@@ -119,11 +122,13 @@ void FunctionState::run(const Stream& stream, std::span<const Argument> argument
 }
 
 std::shared_ptr<const Variant> FunctionState::prepare(std::span<const Argument> arguments) {
+  const Activity activity;
   const Outlook outlook = look_ahead(nullptr, arguments);
   return variant_for(outlook, arguments, declared_placements(outlook, arguments));
 }
 
 std::vector<TensorType> FunctionState::result_types(std::span<const Argument> arguments) {
+  const Activity activity;
   Binding binding;
   const auto variant = variants_.find([&](const Variant& v) { return v.bind(arguments, binding); });
   return variant != nullptr ? variant->executable.result_types(binding)
@@ -131,6 +136,7 @@ std::vector<TensorType> FunctionState::result_types(std::span<const Argument> ar
 }
 
 std::string FunctionState::explain(std::span<const Argument> arguments) {
+  const Activity activity;
   const Outlook outlook = look_ahead(nullptr, arguments);
   VariantRequest request = request_for(outlook, arguments, declared_placements(outlook, arguments));
   if (outlook.program->bundled) {
@@ -141,6 +147,7 @@ std::string FunctionState::explain(std::span<const Argument> arguments) {
 }
 
 Tuning FunctionState::tune(std::span<const Argument> arguments, const TuneOptions& options) {
+  const Activity activity;
   const Outlook outlook = look_ahead(nullptr, arguments);
   if (outlook.program->bundled) {
     fail(ErrorKind::argument, "{} is from a bundle; tune its program, and compile that again",

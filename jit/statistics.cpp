@@ -13,8 +13,8 @@ std::atomic<std::int64_t> bundled_kernels = 0;
 
 }  // namespace
 
-void detail::count_launch() {
-  launches.fetch_add(1, std::memory_order_relaxed);
+void detail::count_launch(std::size_t kernels) {
+  launches.fetch_add(static_cast<std::int64_t>(kernels), std::memory_order_relaxed);
 }
 
 void detail::count_variant() {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cstddef>
+
 namespace kiln::detail {
 
-// Each adds one to its field of kiln::statistics(), and takes no lock.
-void count_launch();
+// Each adds to its field of kiln::statistics(), and takes no lock.
+void count_launch(std::size_t kernels = 1);
 void count_variant();
 void count_bundled_kernel();  ///< A cache hit.
 

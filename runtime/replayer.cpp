@@ -65,32 +65,31 @@ void Recording::assign(const Recording& other) {
 
 std::shared_ptr<Replayer::Lane> Replayer::lane_for(const Stream& stream) {
   const std::scoped_lock lock(mutex_);
-  auto found = std::ranges::find(lanes_, &stream, &Lane::stream);
+  auto found = std::ranges::find(lanes_, &stream, &Lane::owner);
   if (found == lanes_.end()) {
     lanes_.resize(std::min(lanes_.size(), kMostLanes - 1));
     lanes_.push_back(std::make_shared<Lane>());
     found = lanes_.end() - 1;
-    (*found)->stream = &stream;
+    (*found)->owner = &stream;
   }
   std::rotate(lanes_.begin(), found, found + 1);
   return lanes_.front();
 }
 
-bool Replayer::Lane::replay(Stream& stream, std::span<const std::int64_t> key) {
+const Replayer::Entry* Replayer::Lane::find(std::span<const std::int64_t> key) {
   ++calls;
   hash =
       std::hash<std::string_view>()({reinterpret_cast<const char*>(key.data()), key.size_bytes()});
-  const auto launch_if_it_serves = [&](Entry& entry) {
-    if (entry.hash != hash || entry.key.empty() || !std::ranges::equal(entry.key, key)) {
-      return false;
-    }
-    entry.last_call = calls;
-    entry.graph->launch(stream);
-    return true;
+  const auto serves = [&](const Entry& entry) {
+    return entry.hash == hash && entry.graph && std::ranges::equal(entry.key, key);
   };
-  return launch_if_it_serves(patched) || std::ranges::any_of(entries, [&](const auto& entry) {
-           return launch_if_it_serves(*entry);
-         });
+  for (const std::unique_ptr<Entry>& entry : entries) {
+    if (serves(*entry)) {
+      entry->last_call = calls;
+      return entry.get();
+    }
+  }
+  return serves(patched) ? &patched : nullptr;
 }
 
 void Replayer::Lane::launch_fresh(Stream& stream, Batching batching,

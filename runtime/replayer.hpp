@@ -39,16 +39,20 @@ class Recording {
 class Replayer {
  public:
   /// `record(recording)` adds the launches, and is called only if they are not at hand.
+  /// Returns how many kernels were launched.
   template <class Record>
-  void launch(Stream& stream, Batching batching, std::span<const std::int64_t> key,
-              const Record& record) {
+  std::size_t launch(Stream& stream, Batching batching, std::span<const std::int64_t> key,
+                     const Record& record) {
     const std::shared_ptr<Lane> lane = lane_for(stream);
     const std::scoped_lock lock(lane->mutex);
-    if (!lane->replay(stream, key)) {
-      lane->fresh.clear();
-      record(lane->fresh);
-      lane->launch_fresh(stream, batching, key);
+    if (const Entry* ready = lane->find(key)) {
+      ready->graph->launch(stream);
+      return ready->recording.launches().size();
     }
+    lane->fresh.clear();
+    record(lane->fresh);
+    lane->launch_fresh(stream, batching, key);
+    return lane->fresh.launches().size();
   }
 
  private:
@@ -64,12 +68,13 @@ class Replayer {
   struct Lane {
     static constexpr std::size_t kKeysRemembered = 64;
 
-    bool replay(Stream& stream, std::span<const std::int64_t> key);
+    /// Begins a call. Null if no graph serves it.
+    const Entry* find(std::span<const std::int64_t> key);
     void launch_fresh(Stream& stream, Batching batching, std::span<const std::int64_t> key);
     Entry* entry_for_fresh();
     bool load_fresh(Entry& entry, Device& device);
 
-    const Stream* stream = nullptr;
+    const Stream* owner = nullptr;
     std::mutex mutex;
     std::uint64_t calls = 0;
     std::uint64_t hash = 0;  ///< Of the call at hand.

@@ -14,7 +14,7 @@ namespace {
 using namespace kiln;
 
 constexpr std::string_view kUsage =
-    "usage: kiln_overheads [first-call] [bundle] [launch] [large-graphs] [large-compiles] "
+    "usage: kiln_overheads [first-call] [bundle] [launch] [replay] [large-graphs] [large-compiles] "
     "[matmul]\n"
     "Times Kiln's costs on the host; by default, all of them. KILN_DEVICE chooses the device.\n";
 
@@ -23,12 +23,13 @@ struct Section {
   void (*run)(const Device& device);
 };
 
-constexpr std::array<Section, 8> kSections = {{
+constexpr std::array<Section, 9> kSections = {{
     {"first-call", bench::first_calls_compiling},
     {"first-call", bench::first_calls_from_disk},
     {"bundle", bench::bundle_against_jit},
     {"bundle", bench::bundle_first_call},
     {"launch", bench::warm_launches},
+    {"replay", bench::plans_of_many_kernels},
     {"large-graphs", bench::large_graphs},
     {"large-compiles", bench::large_compiles},
     {"matmul", bench::matmul_compiles},

@@ -20,6 +20,7 @@ void bundle_against_jit(const Device& device);
 void bundle_first_call(const Device& device);
 
 void warm_launches(const Device& device);
+void plans_of_many_kernels(const Device& device);
 
 /// The first compiles nothing, so an emulated device serves to time a GPU's target.
 void large_graphs(const Device& device);
