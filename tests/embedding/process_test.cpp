@@ -103,7 +103,7 @@ TEST_CASE("alone: exit" * doctest::skip()) {
   survivors.kernel->prepare(x.device());
   for (int turn = 0; turn < 20; ++turn) {
     survivors.plan->run(stream, {x, 1}, {y});
-    survivors.kernel->launch(stream, {.blocks = 1, .threads = 32}, {y});
+    survivors.kernel->launch(stream, {1, 32}, {y});
     copy(stream, pinned, y);
   }
   survivors.event = stream.record();

@@ -61,7 +61,7 @@ const std::vector<Way> kWays = {
     },
     [](const Commons& c, const Stream& s, const Tensor& x, int by) {
       Tensor y = Tensor::empty(x.shape(), i32, c.device, MemoryKind::pinned);
-      c.kernel.launch(s, {.blocks = 1, .threads = x.size()}, {y, x, by});
+      c.kernel.launch(s, Grid::dynamic(1, x.size()), {y, x, by});
       return y;
     },
     [](const Commons& c, const Stream& s, const Tensor& x, int by) {
