@@ -7,6 +7,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/fork.hpp"
 #include "cache/key.hpp"
 
 namespace kiln::cache {
@@ -22,6 +23,7 @@ class MemoryCache {
   /// that one call and share its result or its exception. A failure is not remembered.
   template <class Make>
   Value get(const Key& key, const Make& make) {
+    const Activity activity;
     std::unique_lock lock(mutex_);
     if (const auto held = places_.find(key); held != places_.end()) {
       recent_.splice(recent_.begin(), recent_, held->second);

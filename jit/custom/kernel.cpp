@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "jit/bundle/bundled_kernel.hpp"
 #include "jit/bundle/usage.hpp"
+#include "base/fork.hpp"
 #include "jit/custom/access.hpp"
 #include "jit/custom/kernel_state.hpp"
 #include "jit/custom/signature.hpp"
@@ -42,6 +43,7 @@ KernelState::KernelState(std::shared_ptr<KernelState> untyped,
 std::shared_ptr<const custom::Image> KernelState::image(const Target& target) {
   const Target compiled_for = custom::kernel_target(target);
   const std::string name = custom::target_name(compiled_for);
+  const Activity activity;
   const std::scoped_lock lock(mutex_);
   for (const auto& [known, image] : images_) {
     if (known == name) {
@@ -63,6 +65,7 @@ const KernelState::Link& KernelState::link(runtime::Device& device) {
   if (const Link* known = find_link(device)) {
     return *known;
   }
+  const Activity activity;
   const std::scoped_lock lock(mutex_);
   if (const Link* known = find_link(device)) {
     return *known;
