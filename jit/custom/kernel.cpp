@@ -1,9 +1,9 @@
 #include "kiln/kernel.hpp"
 
 #include "base/error.hpp"
+#include "base/fork.hpp"
 #include "jit/bundle/bundled_kernel.hpp"
 #include "jit/bundle/usage.hpp"
-#include "base/fork.hpp"
 #include "jit/custom/access.hpp"
 #include "jit/custom/kernel_state.hpp"
 #include "jit/custom/signature.hpp"
