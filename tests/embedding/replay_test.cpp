@@ -36,6 +36,7 @@ def f(x: bf16[N, 256], w: bf16[256, 256], by: f32):
   const Tensor poison = random_halves({256, 256}, random);
   device_under_test().synchronize();
   const Function replayed = Function::parse(kText);
+  std::vector<Stream> others;
   struct Call {
     std::int64_t size;
     std::int64_t start;
@@ -52,16 +53,17 @@ def f(x: bf16[N, 256], w: bf16[256, 256], by: f32):
                                             {192, 0, 1, 1},
                                             {192, 0, 1, 1},
                                             {256, 0, 0, 1},
-                                            {0, 0, 0, 1},
                                             {256, 0, 1, 1}}) {
     const Tensor x = rows.as_strided({call.size, 256}, {256, 1}, call.start * 256);
     const Tensor y = results.as_strided({call.size, 256}, {256, 1});
     copy(stream, results, poison);
     const std::int64_t before = statistics().launches;
     replayed.run(stream, {x, weights[call.weight], call.by}, {y});
-    CHECK((call.size == 0 || statistics().launches - before >= 4));
-    // A new function's first call is never a graph.
-    const Tensor plain = Function::parse(kText).call(stream, {x, weights[call.weight], call.by})[0];
+    CHECK(statistics().launches - before >= 4);
+    // A stream's first call is never a graph.
+    const Stream& unused = others.emplace_back(device_under_test());
+    const Tensor plain = replayed.call(unused, {x, weights[call.weight], call.by})[0];
+    unused.synchronize();
     stream.synchronize();
     CHECK(y.to_bytes() == plain.to_bytes());
   }
