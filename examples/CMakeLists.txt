@@ -17,3 +17,12 @@ target_link_libraries(example_gpt2 PRIVATE kiln::kiln nlohmann_json::nlohmann_js
 
 add_executable(example_resnet resnet/main.cpp)
 target_link_libraries(example_resnet PRIVATE kiln::kiln PkgConfig::stb)
+
+add_executable(example_formula formula.cpp)
+target_link_libraries(example_formula PRIVATE kiln::kiln)
+foreach(target sm_80 gfx90a)
+  add_test(NAME example_formula_${target} COMMAND example_formula "1/2 + x*x --sin(pi * x)")
+  set_tests_properties(example_formula_${target} PROPERTIES
+    ENVIRONMENT "KILN_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache;KILN_DEVICE=emu:${target}"
+    PASS_REGULAR_EXPRESSION " 0.5\n.* 1.75\n.* 1.5\n.* 1.75\n.* 4.5\n")
+endforeach()

@@ -91,7 +91,7 @@ BinaryPointer unpack(std::string_view payload) {
                       .portable = std::string(payload.substr(length))});
 }
 
-void dump(const runtime::Binary& binary, const std::string& source) {
+void dump(const runtime::Binary& binary, const CompileJob& job) {
   const std::optional<std::string> folder = environment("KILN_DUMP_DIR");
   if (!folder) {
     return;
@@ -100,7 +100,11 @@ void dump(const runtime::Binary& binary, const std::string& source) {
   const std::string stem = fmt::format("{}/{}", *folder, cache::Key::of(std::array{code}).hex());
   try {
     make_folders(*folder);
-    write_file(stem + ".src", source, {.durable = false});
+    write_file(stem + ".src", job.source, {.durable = false});
+    for (std::size_t each = 0; job.user != nullptr && each < job.user->headers.size(); ++each) {
+      write_file(stem + "." + job.user->headers[each].name, job.user->headers[each].text,
+                 {.durable = false});
+    }
     write_file(stem + ".bin", code, {.durable = false});
   } catch (const Error& error) {
     logging::warn_once("dump " + *folder, "KILN_DUMP_DIR: {}", error.what());
@@ -137,7 +141,7 @@ class Request {
     // It keeps nothing, but lets threads that want one binary at the same time share it.
     static const Immortal<cache::MemoryCache<BinaryPointer>> in_progress(0);
     BinaryPointer binary = in_progress->get(key(), [this] { return from_any_tier(); });
-    dump(*binary, job_.source);
+    dump(*binary, job_);
     return binary;
   }
 

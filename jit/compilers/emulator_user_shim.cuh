@@ -123,6 +123,25 @@ static inline void __syncwarp(unsigned mask = ~0u, int line = __builtin_LINE()) 
 #define __all(...) (__ballot(!(__VA_ARGS__)) == 0)
 #endif
 
+#ifdef NDEBUG
+#define assert(...) ((void)0)
+#else
+#define assert(...)                                                                       \
+  ((__VA_ARGS__) ? (void)0                                                                \
+                 : kiln_emulator::context.fail_assertion(kiln_emulator::context.executor, \
+                                                         #__VA_ARGS__, __FILE__, __LINE__))
+#endif
+
+// It ticks when it is read.
+typedef long clock_t;
+static inline long long clock64() {
+  static long long ticks;
+  return ++ticks;
+}
+static inline clock_t clock() {
+  return clock64();
+}
+
 static inline void __threadfence() {}
 static inline void __threadfence_block() {}
 static inline void __threadfence_system() {}

@@ -189,7 +189,11 @@ class HiprtcCompiler final : public Compiler {
     runtime::Binary binary = {.code = fetch(created, api_.hiprtcGetCodeSize, api_.hiprtcGetCode)};
     for (const std::string& name : names) {
       const char* lowered = nullptr;
-      check(api_.hiprtcGetLoweredName(created, ("&" + name).c_str(), &lowered), "find a symbol");
+      if (api_.hiprtcGetLoweredName(created, ("&" + name).c_str(), &lowered) != Result::success) {
+        fail(ErrorKind::compile,
+             "hipRTC gives no symbol for '{}'; on AMD GPUs the host can't reach what is static",
+             name);
+      }
       note_symbol(binary, lowered);
     }
     return binary;

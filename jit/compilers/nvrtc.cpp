@@ -153,9 +153,6 @@ class NvrtcCompiler final : public Compiler {
     if (version_ >= Version(12, 4) && job.user == nullptr) {
       options.emplace_back("--minimal");
     }
-    if (version_ >= Version(12, 1) && job.user != nullptr) {
-      options.emplace_back("--no-source-include");
-    }
     if (version_ >= Version(12, 9)) {
       // NVRTC's own cache would start the driver, and store what Kiln stores anyway.
       options.emplace_back("--no-cache");

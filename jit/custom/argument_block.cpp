@@ -100,8 +100,7 @@ class Slot {
 
   void write_container() {
     const auto& [type, bytes] = *static_cast<const ContainerHandle*>(Access::pointer(argument_));
-    if (type.kind != parameter_.kind || type.dtype != parameter_.dtype ||
-        type.key_dtype != parameter_.key_dtype || type.element_bytes != parameter_.element_bytes) {
+    if (!stands_for(type, parameter_)) {
       refuse(ErrorKind::dtype, "is a {}", type.type_name());
     }
     ensure(std::cmp_equal(bytes.size(), parameter_.bytes), "a container's two sides differ");

@@ -17,6 +17,7 @@ std::vector<std::string_view> split_lines(std::string_view text) {
   while (!text.empty()) {
     lines.push_back(text.substr(0, text.find('\n')));
     text.remove_prefix(std::min(lines.back().size() + 1, text.size()));
+    lines.back().remove_suffix(lines.back().ends_with('\r') ? 1 : 0);
   }
   return lines;
 }
@@ -98,6 +99,14 @@ std::string headline(const Diagnostic& error, const Source& source) {
   return text;
 }
 
+/// An error in a template that the kernel uses leads back to its name too.
+bool blames_name(std::string_view message) {
+  const auto says = [&](std::string_view words) {
+    return message.find(words) != std::string::npos;
+  };
+  return says(kNameLabel) && !says("required from") && !says("instantiation of");
+}
+
 std::string advice_on_name(const Source& source) {
   std::vector<std::string> names;
   for (const Definition& kernel : find_kernels(source.text)) {
@@ -117,10 +126,6 @@ std::string explain_failure(std::string_view message, const Source& source) {
     const std::string_view line = lines[number];
     std::optional<Diagnostic> diagnostic = read_diagnostic(line, source);
     if (!diagnostic) {
-      if (lead.empty() && line.starts_with(kNameLabel) &&
-          line.find(" error") != std::string_view::npos) {
-        lead = advice_on_name(source);
-      }
       log.append(line).append("\n");
       continue;
     }
@@ -132,6 +137,9 @@ std::string explain_failure(std::string_view message, const Source& source) {
       lead = headline(*diagnostic, source);
     }
     log += fmt::format("{}: {}\n", place_of(*diagnostic, source), diagnostic->text);
+  }
+  if (lead.empty() && blames_name(message)) {
+    lead = advice_on_name(source);
   }
   log.erase(log.find_last_not_of('\n') + 1);
   return lead + log;

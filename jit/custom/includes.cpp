@@ -16,6 +16,7 @@
 namespace kiln::embedded {
 extern const std::string_view custom_c_library;
 extern const std::string_view custom_containers;
+extern const std::string_view custom_thread_block;
 extern const std::string_view custom_vendor_floats;
 }  // namespace kiln::embedded
 
@@ -130,6 +131,11 @@ std::optional<std::string> supplied_header(std::string_view name) {
     return fmt::format("#ifdef __CUDACC_RTC__\n#include <{}>\n#endif\n{}",
                        name == "cuda_bf16.h" ? name : "cuda_fp16.h",
                        embedded::custom_vendor_floats);
+  }
+  if (name == "cooperative_groups.h") {
+    return fmt::format(
+        "#ifdef __CUDACC_RTC__\n#include <{}>\n#elif defined(KILN_EMULATOR)\n{}#endif\n", name,
+        embedded::custom_thread_block);
   }
   if (is_listed(name, {"type_traits", "limits", "utility", "array", "tuple"})) {
     return fmt::format(

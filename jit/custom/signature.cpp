@@ -87,23 +87,6 @@ std::optional<DType> dtype_numbered(std::int32_t number) {
   return number < 0 ? std::nullopt : std::optional(static_cast<DType>(number));
 }
 
-bool stands_for(const KernelParameter& declared, const KernelParameter& real) {
-  if (declared.kind != real.kind || declared.rank != real.rank ||
-      declared.key_dtype != real.key_dtype || (real.writable && !declared.writable)) {
-    return false;
-  }
-  if (real.kind == KernelParameter::Kind::record) {
-    return declared.bytes == real.bytes;
-  }
-  if (real.kind == KernelParameter::Kind::pointer && real.element_bytes == 0) {
-    return true;
-  }
-  // The host has no float4, so a struct of its size may stand for one.
-  const bool vector = real.dtype && real.element_bytes * 8 > dtype_bits(*real.dtype);
-  return declared.element_bytes == real.element_bytes &&
-         (declared.dtype == real.dtype || (vector && !declared.dtype));
-}
-
 }  // namespace
 
 std::vector<KernelParameter> read_signature(const runtime::Binary& binary) {
@@ -142,6 +125,28 @@ std::string describe_parameters(std::span<const KernelParameter> parameters) {
     each.push_back(parameter.type_name() + (parameter.name.empty() ? "" : " " + parameter.name));
   }
   return fmt::format("({})", fmt::join(each, ", "));
+}
+
+bool stands_for(const KernelParameter& declared, const KernelParameter& real) {
+  if (declared.kind != real.kind || declared.rank != real.rank ||
+      declared.key_dtype != real.key_dtype || (real.writable && !declared.writable)) {
+    return false;
+  }
+  if (real.kind == KernelParameter::Kind::record) {
+    return declared.bytes == real.bytes;
+  }
+  if (real.kind == KernelParameter::Kind::pointer && real.element_bytes == 0) {
+    return true;
+  }
+  // A container's slots are laid out by their items' alignment.
+  if (real.kind > KernelParameter::Kind::record &&
+      declared.element_alignment != real.element_alignment) {
+    return false;
+  }
+  // The host has no float4, so a struct of its size may stand for one.
+  const bool vector = real.dtype && real.element_bytes * 8 > dtype_bits(*real.dtype);
+  return declared.element_bytes == real.element_bytes &&
+         (declared.dtype == real.dtype || (vector && !declared.dtype));
 }
 
 void check_signature(std::string_view kernel, std::span<const KernelParameter> declared,

@@ -21,6 +21,9 @@ std::string describe_parameter(std::span<const KernelParameter> parameters, std:
 /// Such as "(const f32* x, i32 n)".
 std::string describe_parameters(std::span<const KernelParameter> parameters);
 
+/// Whether what the host has `declared` may be passed for the `real` type.
+bool stands_for(const KernelParameter& declared, const KernelParameter& real);
+
 /// Throws, naming the parameter, unless the host's `declared` types are the kernel's `real` ones.
 void check_signature(std::string_view kernel, std::span<const KernelParameter> declared,
                      std::span<const KernelParameter> real);

@@ -37,6 +37,7 @@ struct Context {
   /// 0.
   unsigned long long (*gather)(void* executor, unsigned long long bits, int lane,
                                unsigned long long members, int line);
+  void (*fail_assertion)(void* executor, const char* condition, const char* file, int line);
 };
 
 struct Variable {

@@ -99,6 +99,14 @@ Executor::Executor(const kiln_emulator::Exports& kernel, const LaunchShape& shap
     executor.wait(Stop::shuffle, line);
     return thread.received;
   };
+  context_.fail_assertion = [](void* self, const char* condition, const char* file, int line) {
+    auto& executor = *static_cast<Executor*>(self);
+    executor.error_ = std::make_exception_ptr(
+        Error(ErrorKind::fault,
+              fmt::format("{}: {}:{}: assertion failed: {}", executor.place_of(*executor.current_),
+                          file, line, condition)));
+    jump_fcontext(executor.scheduler_, nullptr);
+  };
   threads_.resize(volume_of(context_.block_size));
   for (std::size_t number = 0; number < threads_.size(); ++number) {
     threads_[number].index = index_of(number, context_.block_size);

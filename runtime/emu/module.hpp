@@ -30,6 +30,7 @@ class Module {
   Module(std::string_view library, const std::string& entry);
 
   int wave() const { return exports_->wave; }
+  bool is_users() const { return exports_->user != nullptr; }
 
   /// Of a user's kernel, as `target` would have them.
   KernelLimits limits(const Target& target) const;

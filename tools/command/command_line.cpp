@@ -39,7 +39,6 @@ struct Words {
   std::optional<std::string> candidates;
   std::vector<std::string> ranges;
   std::vector<std::string> in_place;
-  std::vector<std::string> defines;
 };
 
 /// A flag that takes one word each time, so that it never swallows a NAME=VALUE that follows.
@@ -123,10 +122,18 @@ Examples:
   kiln run norm.kiln --random --dim N=512 --check --device cpu)");
 }
 
+void add_kernel_flags(CLI::App& app, Options& options) {
+  add_repeatable(app, "-D", options.defines, "A macro, for a .cu or .hip file")
+      ->type_name("NAME[=VALUE]");
+  add_repeatable(app, "-I", options.include_folders, "A folder of headers, for a .cu or .hip file")
+      ->type_name("FOLDER");
+}
+
 void add_emit(CLI::App& app, Options& options, Words& words) {
   CLI::App& emit = add_subcommand(app, "emit", "Show a stage of compilation", options);
   add_program(emit, options, words);
   add_checks(emit, options);
+  add_kernel_flags(emit, options);
   emit.add_option("--target", options.target,
                   "cpu, cpu:x86-64-v3, sm_80, sm_90a, gfx942, ... (default: cpu)")
       ->type_name("NAME");
@@ -140,6 +147,9 @@ void add_emit(CLI::App& app, Options& options, Words& words) {
   asm     PTX, or AMD or CPU assembly
 
 It needs no device. Without --dim, it shows the variant that serves any size.
+
+FILE may also be a .cu or .hip file, and FUNC a kernel such as 'scale<float>'. Its plan is the
+parameters of each kernel, and it has no ir.
 
 Example:
   kiln emit norm.kiln --target sm_90a --stage source --dim N=8192)");
@@ -162,9 +172,7 @@ void add_compile(CLI::App& app, Options& options, Words& words) {
   add_repeatable(compile, "--in-place", words.in_place,
                  "Also for calls in which this result overwrites this argument, counting from 0")
       ->type_name("RESULT=ARGUMENT");
-  add_repeatable(compile, "-I", options.compile.include_folders, "Where kernels' headers are")
-      ->type_name("FOLDER");
-  add_repeatable(compile, "-D", words.defines, "A macro for kernels")->type_name("NAME[=VALUE]");
+  add_kernel_flags(compile, options);
   add_repeatable(compile, "--variable", options.compile.variables,
                  "A variable of the kernels' that the host is to read or write")
       ->type_name("NAME");
@@ -300,11 +308,6 @@ void read_compile_words(const Words& words, Options::Compile& compile) {
       throw UsageError(fmt::format("--dim {}={}: the range is empty", name, range));
     }
     compile.ranges[name] = {min, max};
-  }
-  for (const std::string& define : words.defines) {
-    const std::size_t equals = define.find('=');
-    compile.defines[define.substr(0, equals)] =
-        equals == std::string::npos ? "1" : define.substr(equals + 1);
   }
   for (const auto& [result, argument] :
        split_assignments(words.in_place, "--in-place RESULT=ARGUMENT")) {

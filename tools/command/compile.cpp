@@ -94,10 +94,8 @@ void warn_of_open_dimensions(const bundle::Index& index) {
 
 Report compile(const Options& options) {
   const auto start = std::chrono::steady_clock::now();
-  const std::vector<std::string>& folders = options.compile.include_folders;
-  const KernelOptions kernel = {.defines = options.compile.defines,
-                                .include_folders = {folders.begin(), folders.end()},
-                                .variables = options.compile.variables};
+  KernelOptions kernel = kernel_options(options);
+  kernel.variables = options.compile.variables;
   std::vector<BundleInput> inputs;
   for (const std::string& word : options.compile.files) {
     for (const std::string& found : files_named(word)) {

@@ -1,3 +1,4 @@
+#include "base/error.hpp"
 #include "ir/text/printer.hpp"
 #include "jit/from_graph.hpp"
 #include "jit/kernel_cache.hpp"
@@ -24,6 +25,13 @@ void show_kernels(const codegen::Program& program, const Target& target, const O
 }  // namespace
 
 Report emit(const Options& options) {
+  if (is_kernel_file(split_program_word(options.program).first)) {
+    return emit_kernel(options);
+  }
+  if (!options.defines.empty() || !options.include_folders.empty()) {
+    fail(ErrorKind::argument, "-D and -I are for .cu and .hip files, and {} is not one",
+         options.program);
+  }
   const Target target = parse_target(options.target);
   const detail::Program parsed = read_program(options.program);
   const ir::Graph& graph = parsed.graph;

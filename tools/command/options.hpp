@@ -38,8 +38,6 @@ struct Options {
     std::map<std::string, std::pair<std::int64_t, std::int64_t>> ranges;
     std::vector<std::pair<int, int>> in_place;  ///< A result and its argument.
     std::string output;
-    std::vector<std::string> include_folders;
-    std::map<std::string, std::string> defines;
     std::vector<std::string> variables;
   } compile;
 
@@ -48,6 +46,10 @@ struct Options {
     std::string trace;
     std::string html;
   } profile;
+
+  // For a kernel's source.
+  std::vector<std::string> defines;  ///< NAME or NAME=VALUE.
+  std::vector<std::string> include_folders;
 
   std::string target = "cpu";
   std::string stage = "plan";

@@ -27,8 +27,27 @@ std::pair<std::string, std::string> split_program_word(const std::string& word) 
   return {word.substr(0, colon), word.substr(colon + 1)};
 }
 
+bool is_kernel_file(const std::string& file) {
+  return file.ends_with(".cu") || file.ends_with(".cuh") || file.ends_with(".hip");
+}
+
+KernelOptions kernel_options(const Options& options) {
+  KernelOptions kernel = {.fast_math = options.fast_math};
+  kernel.include_folders.assign(options.include_folders.begin(), options.include_folders.end());
+  for (const std::string& define : options.defines) {
+    const std::size_t equals = define.find('=');
+    kernel.defines[define.substr(0, equals)] =
+        equals == std::string::npos ? "1" : define.substr(equals + 1);
+  }
+  return kernel;
+}
+
 detail::Program read_program(const std::string& word) {
   const auto [file, function] = split_program_word(word);
+  if (is_kernel_file(file)) {
+    fail(ErrorKind::argument,
+         "{}: this is a kernel's source, which only `kiln emit` and `kiln compile` take", file);
+  }
   return detail::Program::parse({read_file(file, kMaxProgramBytes), file, function});
 }
 

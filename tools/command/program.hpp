@@ -7,6 +7,7 @@
 
 #include "ir/graph.hpp"
 #include "jit/program.hpp"
+#include "kiln/kernel.hpp"
 #include "kiln/tensor.hpp"
 #include "tools/command/options.hpp"
 
@@ -14,6 +15,11 @@ namespace kiln::command {
 
 /// The file and the function, which may be empty, of FILE[:FUNC].
 std::pair<std::string, std::string> split_program_word(const std::string& word);
+
+/// Whether it is a .cu, .cuh or .hip file.
+bool is_kernel_file(const std::string& file);
+
+KernelOptions kernel_options(const Options& options);
 
 /// Reads FILE[:FUNC].
 detail::Program read_program(const std::string& word);

@@ -19,6 +19,7 @@ struct Report {
 
 Report run(const Options& options);
 Report emit(const Options& options);
+Report emit_kernel(const Options& options);
 Report compile(const Options& options);
 Report inspect(const Options& options);
 Report bench(const Options& options);

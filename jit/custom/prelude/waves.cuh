@@ -71,7 +71,7 @@ KILN_DEVICE_INLINE int lane() {
 
 // The `value` of thread `source` of this wave. Its type may be a struct.
 template <class Value>
-KILN_DEVICE_INLINE Value shuffle(Value value, int source) {
+KILN_DEVICE_INLINE Value wave_shuffle(Value value, int source) {
   detail::WordsOf<Value> held = {};
   held.set(value);
   for (u32& word : held.words) {
@@ -87,7 +87,7 @@ KILN_DEVICE_INLINE Value shuffle(Value value, int source) {
 }
 
 // A bit for each thread of the wave, set where `holds`.
-KILN_DEVICE_INLINE u64 ballot(bool holds) {
+KILN_DEVICE_INLINE u64 wave_ballot(bool holds) {
 #if defined(KILN_EMULATOR)
   return kiln_emulator::vote(holds, detail::wave_members());
 #elif defined(__CUDA_ARCH__)
@@ -102,12 +102,12 @@ template <class Value, class Combine>
 KILN_DEVICE_INLINE Value wave_reduce(Value value, Combine combine) {
   for (int step = 1; step < kWave; step *= 2) {
     const bool present = lane() + step < detail::threads_in_wave();
-    const Value later = shuffle(value, present ? lane() + step : lane());
+    const Value later = wave_shuffle(value, present ? lane() + step : lane());
     if (present) {
       value = combine(value, later);
     }
   }
-  return shuffle(value, 0);
+  return wave_shuffle(value, 0);
 }
 
 // Each thread gets the combination of its own value and of those before it.
@@ -115,7 +115,7 @@ template <class Value, class Combine>
 KILN_DEVICE_INLINE Value wave_scan(Value value, Combine combine) {
   for (int step = 1; step < kWave; step *= 2) {
     const bool present = lane() >= step;
-    const Value earlier = shuffle(value, present ? lane() - step : lane());
+    const Value earlier = wave_shuffle(value, present ? lane() - step : lane());
     if (present) {
       value = combine(earlier, value);
     }

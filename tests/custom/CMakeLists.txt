@@ -1,0 +1,1 @@
+kiln_test(custom kiln_test_support)
