@@ -91,6 +91,23 @@ T value_of(const Work& work, const KernelMetadata::Argument& argument) {
   return value;
 }
 
+/// The metadata does not tell a struct's pointers, such as a Span's, from its numbers.
+void accept_members(Work& work, const KernelMetadata::Argument& argument, std::uint64_t agent) {
+  constexpr std::uint32_t kWord = sizeof(void*);
+  for (std::uint32_t start = 0; start + kWord <= argument.bytes; start += kWord) {
+    const auto* address =
+        value_of<const std::byte*>(work, {.offset = argument.offset + start, .bytes = kWord});
+    const auto after = state().allocations.upper_bound(address);
+    if (after == state().allocations.begin()) {
+      continue;
+    }
+    const std::shared_ptr<Allocation>& allocation = std::prev(after)->second;
+    if (address <= allocation->data + allocation->bytes && allocation->is_open_to(agent)) {
+      work.allocations.push_back(allocation);
+    }
+  }
+}
+
 void accept_arguments(Work& work, const hsa_kernel_dispatch_packet_t& packet, std::uint64_t agent) {
   const KernelMetadata& kernel = work.kernel->metadata;
   work.kernarg = static_cast<const std::byte*>(packet.kernarg_address);
@@ -107,6 +124,8 @@ void accept_arguments(Work& work, const hsa_kernel_dispatch_packet_t& packet, st
       if (const void* pointer = value_of<const void*>(work, argument)) {
         work.allocations.push_back(reach(agent, pointer, 0, "a pointer argument"));
       }
+    } else if (argument.kind == "by_value" && argument.bytes > sizeof(void*)) {
+      accept_members(work, argument, agent);
     } else if (argument.is_hidden() && argument.kind != "hidden_none") {
       const auto right = hidden.find(argument.kind);
       require(right != hidden.end() && right->second == value_of<std::uint64_t>(work, argument),
