@@ -52,6 +52,20 @@ def test_tuning_and_the_checked_mode_need_no_compiler(kiln, serve, program, monk
     assert kiln.json("run", file, "--random", "--checked", "--device", "cpu")["cache_hits"] == 1
 
 
+def test_a_custom_kernel_needs_the_flag(kiln, serve, program, monkeypatch):
+    program("constexpr float kOne = 1;", "one.cuh")
+    file = program('#include "one.cuh"\n__global__ void fill(float* x) { *x = kOne; }', "k.cu")
+    words = ["compile", file, "--target", EMULATOR, "-o", "k.kpack"]
+    strict, trusting = serve(), serve("--allow-kernel-source")
+    monkeypatch.setenv("KILN_CXX", NO_COMPILER["KILN_CXX"])
+    monkeypatch.setenv("KILN_SERVER", strict.url)
+    assert "--allow-kernel-source" in kiln.error(*words)
+    assert strict.metric("kiln_compiled_total") == 0
+    monkeypatch.setenv("KILN_SERVER", trusting.url)
+    kiln(*words)
+    assert "fill" in kiln("inspect", "k.kpack").stdout
+
+
 @pytest.mark.parametrize("trouble", ["down", "stopped"])
 def test_a_client_with_a_compiler_does_without_the_server(serve, run, trouble):
     server = serve()
