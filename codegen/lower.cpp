@@ -10,6 +10,7 @@
 #include "codegen/channels_last.hpp"
 #include "codegen/checks/overflow.hpp"
 #include "codegen/cpu/schedule.hpp"
+#include "codegen/custom/custom_calls.hpp"
 #include "codegen/gpu/schedule.hpp"
 #include "codegen/in_place.hpp"
 #include "codegen/kernel/element.hpp"
@@ -30,7 +31,10 @@ class Lowering {
  public:
   Lowering(const ir::Graph& graph, const Call& call, const Target& target,
            const LowerOptions& options)
-      : graph_(graph), call_(call), program_(target, options, call.any_size) {
+      : graph_(graph),
+        call_(call),
+        program_(target, options, call.any_size),
+        custom_calls_(program_, graph, call) {
     ensure(
         call.arguments.size() == graph.inputs.size() && call.results.size() == graph.outputs.size(),
         "a call does not fit its graph");
@@ -40,20 +44,36 @@ class Lowering {
     verify(graph_);
     declare_arguments();
     check_requirements();
-    const std::vector<ir::NodePtr> outputs = prepare_outputs(
-        simplify(program_.options().checks.overflow ? with_overflow_checks(graph_) : graph_));
+    const std::vector<ir::NodePtr> outputs = custom_calls_.isolate(prepare_outputs(
+        simplify(program_.options().checks.overflow ? with_overflow_checks(graph_) : graph_)));
     const ir::Fusion fusion = fuse(fusion_request(outputs));
     declare_results(outputs);
+    custom_calls_.place_results(fusion, placement_);
     std::vector<Body> bodies = build_bodies(fusion);
     share_buffers(outputs, bodies);
     for (Body& body : bodies) {
       program_.describe_next(body.description);
-      (program_.target().is_gpu() ? schedule_for_gpu : schedule_for_cpu)(program_, std::move(body));
+      schedule(std::move(body));
     }
     return finish(fusion);
   }
 
  private:
+  void schedule(Body body) {
+    const auto calls_function = [](const Step& step) {
+      return step.node != nullptr && step.node->is<ir::ScalarCall>();
+    };
+    if (body.kind == ir::Group::Kind::custom) {
+      custom_calls_.launch(body);
+    } else if (program_.target().is_gpu()) {
+      schedule_for_gpu(program_, std::move(body));
+    } else if (std::ranges::any_of(body.steps, calls_function)) {
+      program_.emulate([&] { schedule_for_gpu(program_, std::move(body)); });
+    } else {
+      schedule_for_cpu(program_, std::move(body));
+    }
+  }
+
   void declare_arguments() {
     for (int number = 0; number < std::ssize(graph_.inputs); ++number) {
       const Node& input = *graph_.inputs[number];
@@ -165,7 +185,9 @@ class Lowering {
         }
         placement_.sources.try_emplace(write.into, Placement::Source{.number = tensors.front()});
       }
-      bodies.push_back(build_body(group, placement_));
+      bodies.push_back(group.kind == ir::Group::Kind::custom
+                           ? custom_calls_.body_of(group, placement_)
+                           : build_body(group, placement_));
       describe_work(group, bodies.back());
     }
     return bodies;
@@ -226,6 +248,7 @@ class Lowering {
   const ir::Graph& graph_;
   const Call& call_;
   ProgramBuilder program_;
+  CustomCalls custom_calls_;
   Placement placement_;
   std::vector<int> result_tensors_;
   std::string notes_;

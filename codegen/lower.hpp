@@ -65,12 +65,19 @@ struct Origin {
   LowerOptions options;
 };
 
+/// The GPU that the emulator stands in for, where a CPU's program calls a user's scalar function.
+inline constexpr const char* kEmulatedForCpu = "sm_80";
+
 struct KernelSource {
   std::string entry;
   std::string text;
   /// Set for a user's kernel alone. `text` then starts with a hash of it.
   std::shared_ptr<const detail::UserSource> user;
   std::shared_ptr<const Origin> origin;
+  /// It is GPU source in a CPU's program, since it calls a user's C++, and runs on the emulator.
+  bool emulated = false;
+  /// The runtime::Binary of a program's custom kernel, which comes compiled. `text` stands for it.
+  std::shared_ptr<const void> binary;
 };
 
 struct Program {

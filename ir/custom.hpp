@@ -9,6 +9,7 @@
 
 #include "base/target.hpp"
 #include "ir/graph.hpp"
+#include "ir/verify.hpp"
 #include "kiln/checks.hpp"
 
 namespace kiln::ir {
@@ -27,14 +28,16 @@ struct ScalarSource {
 /// One value in the argument block of a custom kernel.
 struct CustomField {
   enum class Kind : std::uint8_t {
-    operand,       ///< The address of the elements of operand `number`.
+    read,          ///< The address of the elements of `value`.
+    private_copy,  ///< Likewise, of a copy that the kernel may change.
     result,        ///< The address of result `number`.
-    converted,     ///< Operand `number`, which is an argument of the program, cast to `dtype`.
+    converted,     ///< `value`, which is an argument of the program, as a number of `dtype`.
     index,         ///< The low bytes of `index`.
     fault_record,  ///< The address of the stream's FaultRecord.
   };
 
   Kind kind = Kind::index;
+  NodePtr value;
   int number = 0;
   Index index;
   DType dtype = u64;
@@ -48,7 +51,7 @@ struct CustomBuild {
   std::shared_ptr<const void> binary;
   std::vector<CustomField> fields;
   int argument_bytes = 0;
-  std::vector<std::pair<Index, std::string>> non_negative;  ///< Each with what is wrong otherwise.
+  std::vector<Requirement> requirements;
 };
 
 /// A kernel of the user's. Only a compiler can tell what it takes, so `jit/` implements this.

@@ -47,12 +47,33 @@ runtime::TensorMapShape shape_of(const plan::TensorMap& map, std::int64_t base,
   return shape;
 }
 
-void evaluate_custom_shape(const plan::CustomShape& custom, std::span<const std::int64_t> symbols,
-                           runtime::LaunchShape& shape) {
+std::int64_t converted(const plan::Argument& argument, std::int64_t bits, DType dtype) {
+  const Scalar given = {argument.dtype, static_cast<std::uint64_t>(bits)};
+  const std::optional<Scalar> number = convert_number(given, dtype);
+  if (!number) {
+    fail(ErrorKind::dtype, "'{}' is {}, which does not fit the {} that a custom kernel takes",
+         argument.name, given.to_double(), dtype_name(dtype));
+  }
+  return static_cast<std::int64_t>(number->bits);
+}
+
+void evaluate_custom_shape(const plan::Launch& launch, const runtime::KernelLimits& limits,
+                           std::span<const std::int64_t> symbols, runtime::LaunchShape& shape) {
   const auto extent = [&](const Formula& size) { return launch_extent(size.evaluate(symbols)); };
-  std::ranges::transform(custom.blocks, shape.blocks.begin(), extent);
-  std::ranges::transform(custom.threads, shape.threads.begin(), extent);
-  shape.dynamic_shared_bytes = static_cast<std::uint32_t>(custom.shared_bytes.evaluate(symbols));
+  std::ranges::transform(launch.custom->blocks, shape.blocks.begin(), extent);
+  std::ranges::transform(launch.custom->threads, shape.threads.begin(), extent);
+  shape.dynamic_shared_bytes =
+      static_cast<std::uint32_t>(launch.custom->shared_bytes.evaluate(symbols));
+  const std::uint32_t threads = shape.threads[0] * shape.threads[1] * shape.threads[2];
+  if (threads > limits.max_threads ||
+      shape.dynamic_shared_bytes > limits.max_dynamic_shared_bytes) {
+    fail(ErrorKind::argument,
+         "{}: a block has {} threads and {} bytes of dynamic shared memory, and the kernel allows "
+         "{} "
+         "and {} on this device",
+         launch.work.computes, threads, shape.dynamic_shared_bytes, limits.max_threads,
+         limits.max_dynamic_shared_bytes);
+  }
 }
 
 // The stream's memory for temporaries, held while a plan's launches are made.
@@ -120,7 +141,8 @@ Executable::ReadyLaunch Executable::make_ready(const plan::Launch& launch) const
       .cluster = launch_extent(launch.cluster),
       .dynamic_shared_bytes = static_cast<std::uint32_t>(launch.dynamic_shared_bytes),
       .starts_early = launch.starts_early,
-      .custom = launch.custom ? &*launch.custom : nullptr,
+      .custom = launch.custom ? &launch : nullptr,
+      .limits = launch.custom ? kernels_.at(launch.kernel)->limits(0) : runtime::KernelLimits(),
       .block = std::vector<std::byte>(launch.argument_bytes)};
   for (const plan::Parameter& parameter : launch.parameters) {
     ensure(parameter.bytes > 0 && parameter.bytes <= 8 && parameter.offset >= 0 &&
@@ -274,12 +296,9 @@ void Executable::make_launches(runtime::Stream& stream, std::span<const Tensor> 
         return patch.formula(symbols);
       case Source::fault_record:
         return bits_of(stream.fault_record());
-      case Source::converted: {
-        const int number = patch.parameter->number;
-        const Scalar given = {plan_.arguments[number].dtype,
-                              static_cast<std::uint64_t>(binding.values_[number])};
-        return static_cast<std::int64_t>(given.cast(patch.parameter->dtype).bits);
-      }
+      case Source::converted:
+        return converted(plan_.arguments[patch.parameter->number],
+                         binding.values_[patch.parameter->number], patch.parameter->dtype);
     }
     internal_error("a parameter has an unknown source");
   };
@@ -309,7 +328,7 @@ void Executable::make_launches(runtime::Stream& stream, std::span<const Tensor> 
       shape.blocks[0] = launch_extent(blocks);
       shape.threads[0] = launch_extent(launch.threads(symbols));
     } else {
-      evaluate_custom_shape(*launch.custom, symbols, shape);
+      evaluate_custom_shape(*launch.custom, launch.limits, symbols, shape);
     }
     if (recording != nullptr) {
       recording->add(*launch.kernel, shape, block);

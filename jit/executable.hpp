@@ -92,8 +92,9 @@ class Executable {
     std::uint32_t cluster;
     std::uint32_t dynamic_shared_bytes;
     bool starts_early;
-    const plan::CustomShape* custom;  ///< Null for a generated kernel.
-    std::vector<std::byte> block;     ///< The argument block, with its constants written.
+    const plan::Launch* custom;    ///< Null for a generated kernel.
+    runtime::KernelLimits limits;  ///< Of a custom one.
+    std::vector<std::byte> block;  ///< The argument block, with its constants written.
     std::vector<Patch> patches;
     std::vector<ReadyMap> maps;
     std::vector<int> parameter_offsets;  ///< If there are maps.

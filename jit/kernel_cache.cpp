@@ -111,15 +111,25 @@ void dump(const runtime::Binary& binary, const CompileJob& job) {
   }
 }
 
+const Target& target_for(const codegen::KernelSource& source, const Target& programs) {
+  static const Immortal<Target> emulator(emulated_target(codegen::kEmulatedForCpu));
+  return source.emulated ? *emulator : programs;
+}
+
 /// One wanted binary, and the ways to get it.
 class Request {
  public:
   Request(Batch& batch, const codegen::KernelSource& source)
       : batch_(batch),
         source_(source),
-        job_{batch.target, source.text, source.entry, batch.fast_math, source.user.get()} {
-    if (batch.compiler != nullptr) {
-      keys_.push_back(binary_key(*batch.compiler, job_));
+        job_{target_for(source, batch.target), source.text, source.entry, batch.fast_math,
+             source.user.get()},
+        compiler_(source.emulated ? &compiler_for(job_.target) : batch.compiler),
+        given_(std::static_pointer_cast<const runtime::Binary>(source.binary)) {
+    if (given_ != nullptr) {
+      keys_.push_back(cache::Key::of(std::array<std::string_view, 2>{source.entry, source.text}));
+    } else if (compiler_ != nullptr) {
+      keys_.push_back(binary_key(*compiler_, job_));
     }
     if (has_server()) {
       // What one server sent is not run by a process that names another, or none.
@@ -131,13 +141,17 @@ class Request {
 
   const cache::Key& key() const { return keys_.front(); }
   const std::string& entry() const { return job_.entry; }
-  bool was_compiled() const { return was_compiled_; }
+  /// A binary that came with its source was counted when it was made.
+  bool was_a_hit() const { return !was_compiled_ && given_ == nullptr; }
 
   bool is_on_disk() const {
     return std::ranges::any_of(keys_, [&](const auto& key) { return batch_.store.contains(key); });
   }
 
   BinaryPointer fetch() {
+    if (given_ != nullptr) {
+      return given_;
+    }
     // It keeps nothing, but lets threads that want one binary at the same time share it.
     static const Immortal<cache::MemoryCache<BinaryPointer>> in_progress(0);
     BinaryPointer binary = in_progress->get(key(), [this] { return from_any_tier(); });
@@ -146,7 +160,8 @@ class Request {
   }
 
  private:
-  bool has_server() const { return !batch_.options.server->empty(); }
+  // A server is asked for one target at a time, and an emulated kernel's is not its program's.
+  bool has_server() const { return !batch_.options.server->empty() && !source_.emulated; }
 
   BinaryPointer from_any_tier() {
     for (const cache::Key& key : keys_) {
@@ -155,7 +170,7 @@ class Request {
         return binary;
       }
     }
-    if (compiles_are_delegated()) {
+    if (compiles_are_delegated() && !source_.emulated) {
       return std::make_shared<runtime::Binary>(batch_.remote.get(source_));
     }
     BinaryPointer served = has_server() ? from_server() : nullptr;
@@ -205,7 +220,7 @@ class Request {
 
   BinaryPointer compile() {
     const auto start = std::chrono::steady_clock::now();
-    auto binary = std::make_shared<runtime::Binary>(batch_.compiler->compile(job_));
+    auto binary = std::make_shared<runtime::Binary>(compiler_->compile(job_));
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     compiler_seconds += taken.count();
     ++compiled;
@@ -219,6 +234,8 @@ class Request {
   Batch& batch_;
   const codegen::KernelSource& source_;
   CompileJob job_;
+  Compiler* compiler_;
+  BinaryPointer given_;
   /// For the local compiler's binary, then the server's. Either may be missing.
   std::vector<cache::Key> keys_;
   bool was_compiled_ = false;
@@ -235,7 +252,7 @@ std::vector<Result> obtain_all(Batch& batch, const InMemory& in_memory, const Ob
     const bool at_hand = in_memory(request) || request.is_on_disk();
     auto task = [&obtain, &result = *place++, request = std::move(request)]() mutable {
       result = obtain(request);
-      cache_hits += request.was_compiled() ? 0 : 1;
+      cache_hits += request.was_a_hit() ? 1 : 0;
     };
     if (at_hand) {
       task();

@@ -148,19 +148,27 @@ class CheckInserter {
     if (number == std::ssize(sites_)) {
       sites_.push_back(site);
     }
-    const auto keep_first = [&](Value is_fault) {
-      const Value earlier = builder_.read(site_);
-      const Value is_first =
-          builder_.both(is_fault, builder_.with_integer(ElementOp::less, earlier, 0));
+    const auto keep_if = [&](Value condition) {
       const Value bad =
           builder_.cast(builder_.first_where(outside, place), builder_.dtype_of(place_));
-      builder_.assign(place_, builder_.where(is_first, bad, builder_.read(place_)));
-      builder_.assign(site_, builder_.where(is_first, builder_.integer(i32, number), earlier));
+      const Value own = builder_.integer(i32, number);
+      builder_.assign(place_, builder_.where(condition, bad, builder_.read(place_)));
+      builder_.assign(site_, builder_.where(condition, own, builder_.read(site_)));
     };
-    if (program_.target().is_gpu() && builder_.lanes_of(outside) == 1) {
-      keep_first(outside);
-    } else {
-      builder_.branch(builder_.any_lane(outside), [&] { keep_first({}); });
+    const Target& target = program_.target();
+    if (!target.is_gpu() || builder_.lanes_of(outside) > 1) {
+      return builder_.branch(builder_.any_lane(outside), [&] {
+        keep_if(builder_.with_integer(ElementOp::equal, builder_.read(site_), kNoSite));
+      });
+    }
+    // Keeping the last is cheaper than keeping the first.
+    keep_if(outside);
+    if (target.backend == Backend::cuda && !target.emulated) {
+      // Otherwise NVRTC moves the choices to the end, and holds every offset until then.
+      const bool is_wide = builder_.dtype_of(place_) == i64;
+      builder_.foreign_statement(is_wide ? R"(asm volatile("" : "+r"({}), "+l"({})))"
+                                         : R"(asm volatile("" : "+r"({}), "+r"({})))",
+                                 {site_, place_});
     }
   }
 
@@ -190,7 +198,7 @@ class CheckInserter {
   std::vector<Binding>& bindings_;
   std::vector<Site> sites_;
   std::vector<Uniform> uniforms_;
-  Value site_;   ///< A variable: the number of the site of the thread's first bad access.
+  Value site_;   ///< A variable: the number of the site of one of the thread's bad accesses.
   Value place_;  ///< A variable: how far into the buffer that was.
 };
 

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <ranges>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/dtype.hpp"
 #include "codegen/kernel/element.hpp"
@@ -36,6 +38,22 @@ bool can_overflow(const Node& node) {
   }
   return accumulates(node.as<ir::Reduce>()) || accumulates(node.as<ir::Scan>()) ||
          node.is<ir::ScatterAdd>();
+}
+
+// Attention computes its scores and mask in a template, which takes only plain elementwise steps.
+std::unordered_set<const Node*> inside_attention(std::span<const NodePtr> order) {
+  std::unordered_set<const Node*> inside;
+  for (const NodePtr& node : std::views::reverse(order)) {
+    if (node->is<ir::Attention>()) {
+      inside.insert(node->operands[ir::Attention::kScores].get());
+      inside.insert(node->operands[ir::Attention::kMask].get());
+    } else if (inside.contains(node.get()) && (node->is<ir::Elementwise>() || node->is_view())) {
+      for (const NodePtr& operand : node->operands) {
+        inside.insert(operand.get());
+      }
+    }
+  }
+  return inside;
 }
 
 NodePtr cast_to_f64(const NodePtr& node) {
@@ -74,12 +92,14 @@ ir::Graph with_overflow_checks(const ir::Graph& graph) {
     }
     return nodes;
   };
-  for (const NodePtr& original : topological_order(graph.outputs)) {
+  const std::vector<NodePtr> order = topological_order(graph.outputs);
+  const std::unordered_set<const Node*> exempt = inside_attention(order);
+  for (const NodePtr& original : order) {
     std::vector<NodePtr> operands = all_checked(original->operands);
     NodePtr node = operands == original->operands ? original
                                                   : make_node(original->op, original->dtype,
                                                               original->shape, std::move(operands));
-    if (can_overflow(*node)) {
+    if (can_overflow(*node) && !exempt.contains(original.get())) {
       const auto* scan = node->as<ir::Scan>();
       const std::string name = fmt::format("{}{} of {}", scan != nullptr ? "running " : "",
                                            scan != nullptr ? name_of(scan->op) : name_of(*node),

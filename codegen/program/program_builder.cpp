@@ -26,17 +26,15 @@ int ProgramBuilder::add_temporary(DType dtype, const Index& size) {
   return add_tensor({.dtype = dtype, .span = size});
 }
 
-int ProgramBuilder::source_number(const Kernel& kernel) {
-  std::string text =
-      target_.is_gpu() ? print_gpu_source(kernel, target_) : print_llvm_source(kernel, target_);
-  const std::size_t hash = std::hash<std::string>()(text);
+int ProgramBuilder::source_number(KernelSource source) {
+  const std::size_t hash = std::hash<std::string>()(source.text);
   const auto [first, last] = sources_by_hash_.equal_range(hash);
   for (auto entry = first; entry != last; ++entry) {
-    if (program_.kernels[entry->second].text == text) {
+    if (program_.kernels[entry->second].text == source.text) {
       return entry->second;
     }
   }
-  program_.kernels.push_back({kernel.name, std::move(text)});
+  program_.kernels.push_back(std::move(source));
   return sources_by_hash_.emplace(hash, program_.kernels.size() - 1)->second;
 }
 
@@ -45,21 +43,18 @@ void ProgramBuilder::describe_next(std::string operations) {
   operations_counted_ = false;
 }
 
+void ProgramBuilder::emulate(const std::function<void()>& schedule) {
+  const Target own = std::exchange(target_, emulated_target(kEmulatedForCpu));
+  is_emulating_ = true;
+  schedule();
+  is_emulating_ = false;
+  target_ = own;
+}
+
 void ProgramBuilder::add_launch(Launch launch) {
-  launch.work.computes = operations_;
-  launch.work.schedule = launch.schedule;
-  if (operations_counted_) {
-    launch.work.operations = {};
-    launch.work.multiplies.reset();
-  }
-  operations_counted_ |= !launch.work.operations.steps.empty();
-  plan::Launch planned = {.kernel = source_number(launch.kernel),
-                          .blocks = symbols_.formula(launch.blocks),
-                          .threads = symbols_.formula(launch.threads),
-                          .cluster = launch.kernel.cluster,
+  plan::Launch planned = {.cluster = launch.kernel.cluster,
                           .dynamic_shared_bytes = launch.kernel.dynamic_shared_bytes,
-                          .starts_early = launch.kernel.starts_early,
-                          .work = std::move(launch.work)};
+                          .starts_early = launch.kernel.starts_early};
   for (const Parameter& parameter : launch.kernel.parameters) {
     const int bytes =
         parameter.is_tensor_map ? plan::TensorMap::kBytes : dtype_bytes(parameter.dtype);
@@ -68,6 +63,25 @@ void ProgramBuilder::add_launch(Launch launch) {
     planned.parameters.push_back({.offset = offset, .bytes = bytes});
     planned.argument_bytes = offset + bytes;
   }
+  KernelSource source = {.entry = launch.kernel.name,
+                         .text = target_.is_gpu() ? print_gpu_source(launch.kernel, target_)
+                                                  : print_llvm_source(launch.kernel, target_),
+                         .emulated = is_emulating_};
+  add_launch(std::move(launch), std::move(planned), std::move(source));
+}
+
+void ProgramBuilder::add_launch(Launch launch, plan::Launch planned, KernelSource source) {
+  launch.work.computes = operations_;
+  launch.work.schedule = launch.schedule;
+  if (operations_counted_) {
+    launch.work.operations = {};
+    launch.work.multiplies.reset();
+  }
+  operations_counted_ |= !launch.work.operations.steps.empty();
+  planned.kernel = source_number(std::move(source));
+  planned.blocks = symbols_.formula(launch.blocks);
+  planned.threads = symbols_.formula(launch.threads);
+  planned.work = std::move(launch.work);
   if (planned.argument_bytes > target_.argument_bytes) {
     fail(ErrorKind::argument,
          "a kernel needs {} bytes of arguments and {} allows {}; use fewer named dimensions or "
@@ -96,6 +110,10 @@ void ProgramBuilder::bind(const Binding& binding, const std::vector<Index>& offs
       return;
     case Binding::Kind::by_value:
       parameter.source = Source::argument;
+      parameter.number = binding.number;
+      return;
+    case Binding::Kind::converted:
+      parameter.source = Source::converted;
       parameter.number = binding.number;
       return;
     case Binding::Kind::index:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -36,7 +37,7 @@ struct TensorMap {
 
 /// Where one parameter of a kernel comes from.
 struct Binding {
-  enum class Kind : std::uint8_t { tensor, by_value, index, fault_record };
+  enum class Kind : std::uint8_t { tensor, by_value, converted, index, fault_record };
 
   Kind kind = Kind::index;
   int number = 0;  ///< Of the tensor, or of the argument passed by value.
@@ -71,6 +72,11 @@ class ProgramBuilder {
   void describe_next(std::string operations);
   const std::string& operations() const { return operations_; }
   void add_launch(Launch launch);
+  /// For a kernel that is not generated. `planned` has its parameters' places.
+  void add_launch(Launch launch, plan::Launch planned, KernelSource source);
+
+  /// Runs `schedule` with the emulator as the target, in a program for the CPU.
+  void emulate(const std::function<void()>& schedule);
 
   /// Records a choice, and returns the number of the candidate to take.
   std::size_t choose(Choice choice);
@@ -84,13 +90,14 @@ class ProgramBuilder {
     std::vector<Binding> bindings;
   };
 
-  int source_number(const Kernel& kernel);
+  int source_number(KernelSource source);
   void bind(const Binding& binding, const std::vector<ir::Index>& offsets,
             plan::Parameter& parameter) const;
   plan::TensorMap recipe(const TensorMap& map, int tensor, const plan::Parameter& base) const;
   void explain_guards();
 
-  const Target& target_;
+  Target target_;
+  bool is_emulating_ = false;
   const LowerOptions& options_;
   Symbols symbols_;
   Assumptions assumptions_;

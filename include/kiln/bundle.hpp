@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -61,6 +62,10 @@ struct BundleInput {
   /// and each kernel that is not a template.
   std::string function;
   KernelOptions kernel;  ///< For `.cu` and `.hip` text. Includes are found from `file`'s folder.
+  /// In place of `text`: a lambda's program, as it is for arguments like these, under the name
+  /// `function`. It may hold custom kernels and scalar functions.
+  std::optional<Function> traced;
+  std::vector<Argument> arguments;
 };
 
 struct BundleOptions {

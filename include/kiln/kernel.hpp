@@ -15,6 +15,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "kiln/checks.hpp"
 #include "kiln/device.hpp"
 #include "kiln/export.h"
 #include "kiln/grid.hpp"
@@ -43,6 +44,7 @@ struct KernelOptions {
   std::string file_name = "kernel.cu";
   /// Allows contraction into FMA, and approximate division and square roots.
   bool fast_math = false;
+  Checks checks;
 };
 
 /// The type of one of a kernel's parameters.

@@ -222,8 +222,9 @@ KILN_API void kiln_tensor_destroy(kiln_tensor* tensor);
 
 typedef struct kiln_function kiln_function;
 
-/* Flags for making a function. KILN_CHECKED makes its kernels check bounds and overflow. */
-enum { KILN_FAST_MATH = 1, KILN_NO_FUSION = 2, KILN_CHECKED = 4 };
+/* Flags for making a function. KILN_CHECKED makes its kernels check bounds and overflow, and
+ * KILN_CHECKED_BOUNDS bounds alone. */
+enum { KILN_FAST_MATH = 1, KILN_NO_FUSION = 2, KILN_CHECKED = 4, KILN_CHECKED_BOUNDS = 8 };
 
 /* The `def` called `name` in `.kiln` text, or the last one if `name` is NULL. */
 KILN_API kiln_status kiln_function_parse(const char* text, const char* name, uint32_t flags,
@@ -330,7 +331,7 @@ typedef struct kiln_kernel kiln_kernel;
 /* Each list ends with NULL, or is NULL. Later releases may add fields at the end. */
 typedef struct kiln_kernel_options {
   size_t size;                           /* sizeof(kiln_kernel_options) */
-  uint64_t flags;                        /* KILN_FAST_MATH, or 0. */
+  uint64_t flags;                        /* KILN_FAST_MATH, and the two for checks. */
   const char* const* template_arguments; /* As they are written between the angle brackets. */
   const char* const* defines;            /* A macro's name, then its value, and so on. */
   const char* const* headers;            /* The name that includes one, then its text, and so on. */

@@ -6,6 +6,7 @@
 #include "kiln/bundle.hpp"
 #include "kiln/checks.hpp"
 #include "kiln/containers.hpp"
+#include "kiln/custom_op.hpp"
 #include "kiln/device.hpp"
 #include "kiln/dlpack.hpp"
 #include "kiln/dtype.hpp"

@@ -279,7 +279,7 @@ std::optional<LoadedPlan> find_installed(const ir::Graph& graph, const codegen::
                                          runtime::Device& device) {
   Installed& installed = installed_programs();
   const std::scoped_lock lock(installed.mutex);
-  if (installed.by_digest.empty() || !bundle::can_bundle(graph, options)) {
+  if (installed.by_digest.empty() || options.checks.any()) {
     return std::nullopt;
   }
   const auto [first, last] = installed.by_digest.equal_range(graph_digest(graph));

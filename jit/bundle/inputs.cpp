@@ -10,6 +10,7 @@
 #include "jit/bundle/targets.hpp"
 #include "jit/bundle/usage.hpp"
 #include "jit/custom/image.hpp"
+#include "jit/function_state.hpp"
 #include "jit/variants/sizes.hpp"
 #include "ops/program_text.hpp"
 
@@ -51,7 +52,9 @@ class InputReader {
 
   void read(const BundleInput& input) {
     const std::filesystem::path extension = std::filesystem::path(input.file).extension();
-    if (extension == ".kuse") {
+    if (input.traced) {
+      read_traced(input);
+    } else if (extension == ".kuse") {
       read_usage(input);
     } else if (extension == ".cu" || extension == ".hip") {
       read_kernels(input, extension == ".hip");
@@ -108,6 +111,30 @@ class InputReader {
     }
   }
 
+  void read_traced(const BundleInput& input) {
+    const auto blueprint = detail::JitAccess::state(*input.traced).blueprint(input.arguments, {});
+    const codegen::LowerOptions& own = blueprint.request.options;
+    if (input.function.empty() || own.checks.any() || blueprint.program->bundled) {
+      fail(ErrorKind::argument,
+           "a traced function needs a name to be bundled, and can't have checks or be from a "
+           "bundle");
+    }
+    const ir::Graph& graph = blueprint.program->graph;
+    const std::string digest = digest_of(ir::print_program(graph));
+    if (!stated_.try_emplace(input.function, digest, "a traced function").second) {
+      fail(ErrorKind::argument, "two of the bundle's programs are called {}", input.function);
+    }
+    ProgramInput& program = add(digest, own.fast_math, own.fuse, [&] { return graph; });
+    if (program.is_stated) {
+      fail(ErrorKind::argument, "{} and {} are the same program", program.function.name,
+           input.function);
+    }
+    program.is_stated = true;
+    program.is_traced = true;
+    program.function.name = input.function;
+    program.recorded.push_back(blueprint.request.call);
+  }
+
   void read_usage(const BundleInput& input) {
     for (const Usage& usage : parse_usage(input.text, input.file)) {
       (usage.kernel ? recorded_kernel_targets_ : recorded_targets_).insert(usage.target);
@@ -127,6 +154,9 @@ class InputReader {
   void read_kernels(const BundleInput& input, bool is_hip) {
     KernelOptions options = input.kernel;
     options.fast_math |= options_.fast_math;
+    if (options.checks.any()) {
+      fail(ErrorKind::argument, "{}: a bundle can't hold a checked kernel", input.file);
+    }
     const custom::Source whole = custom::gather_source(input.text, input.file, options);
     std::vector<std::string> names = custom::plain_kernels(whole);
     if (!input.function.empty() || !options.template_arguments.empty() || names.empty()) {

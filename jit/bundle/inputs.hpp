@@ -18,6 +18,7 @@ struct ProgramInput {
   StoredFunction function;  ///< All but its targets.
   ir::Graph graph;
   bool is_stated = false;  ///< It was given as a program, and not only in a record of usage.
+  bool is_traced = false;  ///< It is for calls like the one in `recorded`, and for no others.
   std::vector<codegen::Call> recorded;
 };
 

@@ -82,9 +82,8 @@ void append_usage(const std::string& path, const Usage& usage) {
   }
 }
 
-}  // namespace
-
-bool can_bundle(const ir::Graph& graph, const codegen::LowerOptions& options) {
+// Program text can't hold a user's own kernel or function, and a bundle has no checked variants.
+bool can_record(const ir::Graph& graph, const codegen::LowerOptions& options) {
   const auto is_users = [](const ir::NodePtr& node) {
     return node->is<ir::ScalarCall>() || node->is<ir::CustomCall>();
   };
@@ -92,13 +91,15 @@ bool can_bundle(const ir::Graph& graph, const codegen::LowerOptions& options) {
          std::ranges::none_of(ir::topological_order(graph.outputs), is_users);
 }
 
+}  // namespace
+
 void record_call(const ir::Graph& graph, const codegen::Call& call, const Target& target,
                  const codegen::LowerOptions& options) {
   const std::string path = kiln::options().record.value_or("");
   if (path.empty()) {
     return;
   }
-  if (!can_bundle(graph, options)) {
+  if (!can_record(graph, options)) {
     logging::warn_once("record custom",
                        "{} leaves out checked functions, and those that hold a "
                        "custom kernel or function, such as {}",

@@ -31,10 +31,6 @@ struct Usage {
   std::optional<custom::Source> kernel;  ///< In place of a program and its call.
 };
 
-/// Whether program text, and so a bundle, can say all that a variant is made from. It can't hold a
-/// user's own kernel or function, and a bundle has no checked variants.
-bool can_bundle(const ir::Graph& graph, const codegen::LowerOptions& options);
-
 /// Adds a line to the file that the option `record` names, if any. A failure costs one warning.
 void record_call(const ir::Graph& graph, const codegen::Call& call, const Target& target,
                  const codegen::LowerOptions& options);

@@ -56,7 +56,8 @@ class VariantLister {
       : program_(program), target_(target), inputs_(inputs), options_(options), found_(found) {}
 
   VariantList run() && {
-    std::vector<Call> kinds = program_.is_stated ? stated_calls() : std::vector<Call>();
+    std::vector<Call> kinds =
+        program_.is_stated && !program_.is_traced ? stated_calls() : std::vector<Call>();
     const std::size_t stated = kinds.size();
     kinds.insert(kinds.end(), program_.recorded.begin(), program_.recorded.end());
     std::vector<Call> uncovered;

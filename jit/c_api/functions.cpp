@@ -9,10 +9,12 @@ namespace kiln::c_api {
 namespace {
 
 JitOptions jit_options_from(std::uint32_t flags) {
-  check_flags(flags, KILN_FAST_MATH | KILN_NO_FUSION | KILN_CHECKED);
+  check_flags(flags, KILN_FAST_MATH | KILN_NO_FUSION | KILN_CHECKED | KILN_CHECKED_BOUNDS);
   return {.fast_math = (flags & KILN_FAST_MATH) != 0,
           .fuse = (flags & KILN_NO_FUSION) == 0,
-          .checks = (flags & KILN_CHECKED) != 0 ? Checks::all() : Checks()};
+          .checks = (flags & KILN_CHECKED) != 0
+                        ? Checks::all()
+                        : Checks{.bounds = (flags & KILN_CHECKED_BOUNDS) != 0}};
 }
 
 // A call's lists as C++ takes them, on the stack unless they are long.

@@ -50,7 +50,7 @@ KernelOptions kernel_options_from(const kiln_kernel_options* given) {
     return {};
   }
   check_options_size(*given);
-  check_flags(given->flags, KILN_FAST_MATH);
+  check_flags(given->flags, KILN_FAST_MATH | KILN_CHECKED | KILN_CHECKED_BOUNDS);
   const std::vector<std::string> folders = texts_in(given->include_folders);
   KernelOptions options;
   options.template_arguments = texts_in(given->template_arguments);
@@ -59,6 +59,9 @@ KernelOptions kernel_options_from(const kiln_kernel_options* given) {
   options.include_folders.assign(folders.begin(), folders.end());
   options.variables = texts_in(given->variables);
   options.fast_math = (given->flags & KILN_FAST_MATH) != 0;
+  options.checks = (given->flags & KILN_CHECKED) != 0
+                       ? Checks::all()
+                       : Checks{.bounds = (given->flags & KILN_CHECKED_BOUNDS) != 0};
   return options;
 }
 

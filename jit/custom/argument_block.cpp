@@ -160,6 +160,10 @@ class Slot {
 }  // namespace
 
 ArgumentLayout::ArgumentLayout(const Image& image) : image_(image) {
+  if (image.takes_fault_record) {
+    offsets_.push_back(0);
+    bytes_ = sizeof(FaultRecord*);
+  }
   for (const KernelParameter& parameter : image.parameters) {
     offsets_.push_back(
         static_cast<int>(round_up(static_cast<std::int64_t>(bytes_), parameter.alignment)));
@@ -167,20 +171,24 @@ ArgumentLayout::ArgumentLayout(const Image& image) : image_(image) {
   }
 }
 
-void ArgumentLayout::write(std::span<const KernelArgument> arguments, const runtime::Device& device,
-                           std::span<std::byte> block) const {
+void ArgumentLayout::check_count(std::size_t count) const {
   const std::vector<KernelParameter>& parameters = image_.parameters;
-  if (arguments.size() != parameters.size()) {
+  if (count != parameters.size()) {
     fail(ErrorKind::argument, "kernel {} takes {} argument{} {}, and was given {}{}", image_.name,
          parameters.size(), parameters.size() == 1 ? "" : "s", describe_parameters(parameters),
-         arguments.size(),
-         arguments.size() < parameters.size()
-             ? fmt::format(": {} is missing", describe_parameter(parameters, arguments.size()))
+         count,
+         count < parameters.size()
+             ? fmt::format(": {} is missing", describe_parameter(parameters, count))
              : "");
   }
+}
+
+void ArgumentLayout::write(std::span<const KernelArgument> arguments, const runtime::Device& device,
+                           std::span<std::byte> block) const {
+  check_count(arguments.size());
   std::ranges::fill(block, std::byte{0});
   for (std::size_t number = 0; number < arguments.size(); ++number) {
-    Slot(image_, number, arguments[number], &block[offsets_[number]]).write(device);
+    Slot(image_, number, arguments[number], &block[offset_of(number)]).write(device);
   }
 }
 

@@ -24,7 +24,14 @@ class ArgumentLayout {
 
   /// Up to the end of the last parameter.
   std::size_t bytes() const { return bytes_; }
+  /// Of all that the binary takes, which for a checked kernel starts with the fault record.
   const std::vector<int>& offsets() const { return offsets_; }
+  int offset_of(std::size_t parameter) const {
+    return offsets_[parameter + (image_.takes_fault_record ? 1 : 0)];
+  }
+
+  /// Throws unless the kernel takes `count` arguments.
+  void check_count(std::size_t count) const;
 
   /// Fills `block`, or throws and names the parameter. It allocates only to throw.
   void write(std::span<const KernelArgument> arguments, const runtime::Device& device,

@@ -4,6 +4,8 @@
 
 #include "base/error.hpp"
 #include "base/immortal.hpp"
+#include "codegen/gpu_source/check_source.hpp"
+#include "jit/custom/checked_source.hpp"
 #include "jit/custom/declarations.hpp"
 #include "jit/custom/diagnostics.hpp"
 #include "jit/custom/includes.hpp"
@@ -40,6 +42,18 @@ auto with_diagnostics(const Source& source, const Compile& compile) {
   }
 }
 
+std::string adapted(const std::string& text, const Source& source, const Target& target) {
+  const std::string checked = source.checks.any() ? adapt_for_checks(text) : text;
+  return target.emulated ? adapt_for_emulator(checked) : checked;
+}
+
+// A vendor's own `assert` leaves the device unusable when it fails.
+std::string checks_prelude(const Source& source) {
+  return fmt::format("#line 1 \"kiln/checks.cuh\"\n{}{}",
+                     codegen::user_checks_source(source.checks, source.name),
+                     source.checks.assertions ? "#undef assert\n#define assert KILN_ASSERT\n" : "");
+}
+
 }  // namespace
 
 Target kernel_target(const Target& target) {
@@ -69,10 +83,8 @@ codegen::KernelSource translation_unit(const Source& source, const Target& targe
       detail::UserSource{.headers = source.headers,
                          .variables = source.variables,
                          .has_launch_bounds = source.has_launch_bounds});
-  if (target.emulated) {
-    for (detail::SourceFile& header : user->headers) {
-      header.text = adapt_for_emulator(header.text);
-    }
+  for (detail::SourceFile& header : user->headers) {
+    header.text = adapted(header.text, source, target);
   }
   std::string digest = source.fingerprint().hex();
   if (!source.outside.empty()) {
@@ -80,9 +92,9 @@ codegen::KernelSource translation_unit(const Source& source, const Target& targe
     digest += toolkit_digest(source.outside, user->toolkit_folders);
   }
   // The user's macros come after the prelude, whose own names they then can't disturb.
-  std::string text = fmt::format("// {}\n#define KILN_WAVE {}\n{}#line 1 \"{}\"\n{}{}", digest,
-                                 target.wave, prelude(), kDefinesLabel, source.defines,
-                                 target.emulated ? adapt_for_emulator(source.text) : source.text);
+  std::string text = fmt::format("// {}\n#define KILN_WAVE {}\n{}{}#line 1 \"{}\"\n{}{}", digest,
+                                 target.wave, checks_prelude(source), prelude(), kDefinesLabel,
+                                 source.defines, adapted(source.text, source, target));
   if (!source.name.empty()) {
     text += fmt::format("#line 1 \"{}\"\nKILN_SIGNATURE({})\n", kNameLabel, source.name);
   }
@@ -107,6 +119,9 @@ std::shared_ptr<const Image> build_image(const Source& source, const Target& tar
     image->variables.emplace(source.variables[number], symbols[number + 1]);
   }
   image->parameters = read_signature(image->binary);
+  if (source.checks.any()) {
+    hide_fault_record(*image);
+  }
   if (source.parameter_names.size() == image->parameters.size()) {
     for (std::size_t number = 0; number < image->parameters.size(); ++number) {
       image->parameters[number].name = source.parameter_names[number];

@@ -23,6 +23,7 @@ struct Image {
   runtime::Binary binary;
   std::vector<KernelParameter> parameters;
   std::map<std::string, std::string> variables;  ///< Symbols, by name.
+  bool takes_fault_record = false;  ///< Ahead of `parameters`, as a checked kernel does.
 };
 
 /// What a user's kernel is compiled for, to run on `target`: for a CPU, the emulator.

@@ -1,6 +1,7 @@
 #include "jit/custom/loaded_kernel.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 
 #include "base/arithmetic.hpp"
@@ -101,6 +102,10 @@ void LoadedKernel::launch(runtime::Stream& stream, const Grid& grid,
   detail::Scratch<std::byte, 4096> memory;
   const std::span<std::byte> block = memory.take(layout_.bytes());
   layout_.write(arguments, device_, block);
+  if (image_->takes_fault_record) {
+    const FaultRecord* record = stream.fault_record();
+    std::memcpy(block.data(), static_cast<const void*>(&record), sizeof(FaultRecord*));
+  }
   const Grid exact = shape(grid);
   if (volume(exact.blocks()) == 0) {
     return;

@@ -200,7 +200,9 @@ std::string only_kernel(const Source& source) {
 }  // namespace
 
 cache::Key Source::fingerprint() const {
-  const std::string counts = fmt::format("{} {} {}", headers.size(), variables.size(), fast_math);
+  const std::string counts =
+      fmt::format("{} {} {} {:d}{:d}{:d}{:d}", headers.size(), variables.size(), fast_math,
+                  checks.bounds, checks.overflow, checks.assertions, checks.printing);
   std::vector<std::string_view> parts = {counts, name, text, defines};
   parts.insert(parts.end(), variables.begin(), variables.end());
   for (const detail::SourceFile& header : headers) {
@@ -217,6 +219,7 @@ Source gather_source(std::string_view text, const std::filesystem::path& file,
   Source source = {.defines = define_lines(options.defines),
                    .variables = options.variables,
                    .fast_math = options.fast_math,
+                   .checks = options.checks,
                    .path = file.empty() ? options.file_name : file.string()};
   Gatherer(options, source).gather(text, file);
   return source;
@@ -224,6 +227,14 @@ Source gather_source(std::string_view text, const std::filesystem::path& file,
 
 Source read_source(const std::filesystem::path& file, const KernelOptions& options) {
   return gather_source(read_file(file, kMaxSourceBytes), file, options);
+}
+
+Source with_checks(Source source, const Checks& checks) {
+  source.checks.bounds |= checks.bounds;
+  source.checks.overflow |= checks.overflow;
+  source.checks.assertions |= checks.assertions;
+  source.checks.printing |= checks.printing;
+  return source;
 }
 
 std::vector<std::string> plain_kernels(const Source& source) {

@@ -24,6 +24,7 @@ struct Source {
   std::string defines;  ///< As lines of source.
   std::vector<std::string> variables;
   bool fast_math = false;
+  Checks checks;
 
   std::vector<std::string> parameter_names;
   bool has_launch_bounds = false;
@@ -40,6 +41,9 @@ struct Source {
 Source gather_source(std::string_view text, const std::filesystem::path& file,
                      const KernelOptions& options);
 Source read_source(const std::filesystem::path& file, const KernelOptions& options);
+
+/// `source` with `checks` as well as its own.
+Source with_checks(Source source, const Checks& checks);
 
 /// The kernels that are defined in the file itself, and that are not templates.
 std::vector<std::string> plain_kernels(const Source& source);

@@ -149,7 +149,8 @@ void RemoteKernels::ask_for_program(const codegen::Origin& origin) {
 void RemoteKernels::ask_for_sources() {
   KernelsRequest request = {.target = target_, .options = {.fast_math = fast_math_}};
   for (const codegen::KernelSource& source : sources_) {
-    if (!binaries_.contains(served_key(target_, source, fast_math_))) {
+    const bool is_made_here = source.emulated || source.binary != nullptr;
+    if (!is_made_here && !binaries_.contains(served_key(target_, source, fast_math_))) {
       request.sources.push_back(source);
     }
   }

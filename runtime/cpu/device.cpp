@@ -1,3 +1,7 @@
+#include <elf.h>
+
+#include <algorithm>
+#include <cstring>
 #include <limits>
 #include <typeinfo>
 
@@ -22,6 +26,13 @@ class CpuKernel final : public Kernel {
   LoadedObject object_;
 };
 
+// A plan may mix LLVM's object files with the emulator's libraries, which hold the users' C++.
+bool is_shared_library(std::string_view code) {
+  Elf64_Ehdr header = {};
+  std::memcpy(&header, code.data(), std::min(code.size(), sizeof header));
+  return header.e_type == ET_DYN;
+}
+
 class CpuDevice final : public HostDevice {
  public:
   CpuDevice() : HostDevice("cpu", parse_target("cpu"), Workspace::reused) {}
@@ -37,7 +48,8 @@ class CpuDevice final : public HostDevice {
   }
 
   std::shared_ptr<Kernel> load(const Binary& binary, const std::string& entry) override {
-    return std::make_shared<CpuKernel>(binary, entry);
+    return is_shared_library(binary.code) ? load_custom(binary, entry)
+                                          : std::make_shared<CpuKernel>(binary, entry);
   }
 
   std::shared_ptr<Kernel> load_custom(const Binary& binary, const std::string& entry) override {

@@ -72,10 +72,7 @@ Executor::Executor(const kiln_emulator::Exports& kernel, const LaunchShape& shap
     static_cast<Executor*>(self)->guard(buffer, extent, offset, bytes, bytes);
   };
   context_.guard_element = [](void* self, const void* base, long long offset, int bytes) {
-    auto& executor = *static_cast<Executor*>(self);
-    if (executor.find_region_) {
-      executor.guard(base, -1, offset, bytes, 1);
-    }
+    static_cast<Executor*>(self)->guard(base, -1, offset, bytes, 1);
   };
   context_.gather = [](void* self, unsigned long long bits, int lane, unsigned long long members,
                        int line) -> unsigned long long {
@@ -306,6 +303,9 @@ void Executor::guard(const void* buffer, std::int64_t extent, std::int64_t offse
                      int alignment) {
   try {
     const bool shared = extent >= 0;
+    if (!shared && !find_region_) {
+      return;
+    }
     const Region region =
         shared ? Region(static_cast<const std::byte*>(buffer), extent) : region_of(buffer);
     const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(buffer) + offset;

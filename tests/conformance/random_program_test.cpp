@@ -109,7 +109,9 @@ void check_on_device(std::int64_t count, Style style) {
   int calls = 0;
   double undetermined = 0;
   for_each_program(count, style, [&](const RandomProgram& random) {
-    const Program program(random.text, {.fuse = random.fuse});
+    // Bounds checks must change no result, and find no fault. The seed decides who gets them.
+    const Checks checks = {.bounds = random.text.size() % 4 == 0};
+    const Program program(random.text, {.fuse = random.fuse, .checks = checks});
     for (const auto& [inputs, options] : random.calls) {
       const Outcome outcome = program.run(inputs, options);
       if (!outcome.problems.empty()) {

@@ -18,19 +18,26 @@ inline std::string contents_of(const std::string& path) {
   return read_file(path, std::size_t{1} << 30);
 }
 
-/// What `action` writes to standard error.
+/// What `action` writes to `file`, which is stdout or stderr.
+template <class Action>
+std::string written_to(std::FILE* file, const Action& action) {
+  const TemporaryFolder folder;
+  const std::string path = folder / "written";
+  struct Restore {
+    int number;
+    Descriptor original{dup(number)};
+    ~Restore() { dup2(original.number(), number); }
+  } const restore = {fileno(file)};
+  std::fflush(file);
+  dup2(Descriptor(creat(path.c_str(), 0600)).number(), restore.number);
+  action();
+  std::fflush(file);
+  return contents_of(path);
+}
+
 template <class Action>
 std::string standard_error_of(const Action& action) {
-  const TemporaryFolder folder;
-  const std::string path = folder / "stderr";
-  struct Restore {
-    Descriptor original{dup(STDERR_FILENO)};
-    ~Restore() { dup2(original.number(), STDERR_FILENO); }
-  } const restore;
-  dup2(Descriptor(creat(path.c_str(), 0600)).number(), STDERR_FILENO);
-  action();
-  std::fflush(stderr);
-  return contents_of(path);
+  return written_to(stderr, action);
 }
 
 /// Checks that `action` throws an Error of `kind` whose message holds `words`.

@@ -1,3 +1,8 @@
+// Overloads, since after a constrained template NVRTC no longer knows the caller's line.
+#define KILN_EACH_INTEGER(define)                                                   \
+  define(int) define(unsigned) define(long) define(unsigned long) define(long long) \
+      define(unsigned long long)
+
 namespace kiln {
 
 // A signed integer whose arithmetic faults on overflow if that check is on, and otherwise wraps.
@@ -7,27 +12,23 @@ class Checked {
   static_assert((T)-1 < 0 && (T)0.5 == 0, "Checked is for signed integers");
 
   typedef unsigned long long Bits;
-  template <class Integer>
-  using IfInteger = decltype(Integer() % 1);
 
   // An operator can have no default argument, but the conversion of its operand can note the line.
   struct Operand {
-    template <class Integer, class = IfInteger<Integer>>
-    __device__ Operand(Integer given, const char* file = __builtin_FILE(),
-                       unsigned line = __builtin_LINE())
-        : value(Checked(given, file, line).value_), at{file, line} {}
-    __device__ Operand(Checked given, const char* file = __builtin_FILE(),
-                       unsigned line = __builtin_LINE())
-        : value(given.value_), at{file, line} {}
+#define KILN_OPERAND_FROM(Integer)                                                    \
+  __device__ Operand(Integer given, detail::SourceLine line = detail::callers_line()) \
+      : value(Checked(given, line).value_), at(line) {}
+    KILN_EACH_INTEGER(KILN_OPERAND_FROM)
+    __device__ Operand(Checked given, detail::SourceLine line = detail::callers_line())
+        : value(given.value_), at(line) {}
 
     T value;
     detail::SourceLine at;
   };
 
   struct Variable {
-    __device__ Variable(Checked& given, const char* file = __builtin_FILE(),
-                        unsigned line = __builtin_LINE())
-        : value(given), one(1, file, line) {}
+    __device__ Variable(Checked& given, detail::SourceLine line = detail::callers_line())
+        : value(given), one(1, line) {}
 
     Checked& value;
     Operand one;
@@ -61,10 +62,10 @@ class Checked {
  public:
   Checked() = default;
 
-  template <class Integer, class = IfInteger<Integer>>
-  __device__ Checked(Integer given, const char* file = __builtin_FILE(),
-                     unsigned line = __builtin_LINE())
-      : Checked(result((Bits)given, (double)given, "a conversion", {file, line})) {}
+#define KILN_CHECKED_FROM(Integer)                                                    \
+  __device__ Checked(Integer given, detail::SourceLine line = detail::callers_line()) \
+      : Checked(result((Bits)given, (double)given, "a conversion", line)) {}
+  KILN_EACH_INTEGER(KILN_CHECKED_FROM)
 
   __device__ T value() const { return value_; }
   __device__ explicit operator T() const { return value_; }
@@ -124,3 +125,7 @@ class Checked {
 };
 
 }  // namespace kiln
+
+#undef KILN_EACH_INTEGER
+#undef KILN_OPERAND_FROM
+#undef KILN_CHECKED_FROM

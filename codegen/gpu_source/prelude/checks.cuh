@@ -3,11 +3,16 @@
 namespace kiln {
 namespace detail {
 
-// Made by default arguments, it is the caller's line.
 struct SourceLine {
   const char* file;
   unsigned line;
 };
+
+// For a default argument.
+static constexpr __device__ SourceLine callers_line(const char* file = __builtin_FILE(),
+                                                    unsigned line = __builtin_LINE()) {
+  return {file, line};
+}
 
 #if KILN_CHECK_BOUNDS || KILN_CHECK_OVERFLOW || KILN_CHECK_ASSERTIONS || KILN_CHECK_PRINTING
 constexpr unsigned kBoundsFault = 4, kOverflowFault = 5, kAssertionFault = 6, kDivisionFault = 7;
