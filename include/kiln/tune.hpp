@@ -1,13 +1,17 @@
 // Choosing among a program's schedules by timing them. Nothing else in Kiln does that.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "kiln/export.h"
 #include "kiln/jit.hpp"
+#include "kiln/kernel.hpp"
 
 namespace kiln {
 
@@ -43,5 +47,41 @@ struct Tuning {
 /// It waits for the device's work, and writes to no argument.
 KILN_API Tuning tune(const Function& function, ListView<Argument> arguments,
                      const TuneOptions& options = {});
+
+/// A value for each of a custom kernel's own parameters.
+using Settings = std::map<std::string, std::int64_t>;
+
+/// The ways in which a custom kernel can be compiled and launched.
+struct KernelSearch {
+  /// Macros that the source uses, each with the values to try. The first of each is its default.
+  std::map<std::string, std::vector<std::int64_t>> parameters;
+  /// The shape of the launch.
+  std::function<Grid(const Settings&)> grid;
+  /// If set, only the combinations that it allows are tried. It must allow the defaults.
+  std::function<bool(const Settings&)> allows;
+  /// How far a float may be from what the defaults give, relative to its size plus the typical
+  /// size. Unless set, it is 2^-5 for small floats, 2^-12 for f32 and 2^-36 for f64.
+  std::optional<double> tolerance;
+  /// As in TuneOptions.
+  std::function<void(const std::string& line)> progress;
+};
+
+struct TunedKernel {
+  Settings settings;
+  Kernel kernel;  ///< With those as its macros.
+  Grid grid;
+  bool is_stored = false;  ///< Otherwise these are the defaults.
+};
+
+/// Runs `kernel` with each combination of values, on copies of the arguments, which must be fit for
+/// a real launch. It rejects those that fail or whose results are not the defaults', times the
+/// rest, and stores the winner. It waits for the device's work, and writes to no argument.
+KILN_API Tuning tune(const Kernel& kernel, const KernelSearch& search,
+                     ListView<KernelArgument> arguments);
+
+/// The winner that any process has stored for this source, search and kind of card, and arguments
+/// of these types, shapes and integer values; or else the defaults. It reads a file, so keep it.
+KILN_API TunedKernel tuned(const Kernel& kernel, const KernelSearch& search,
+                           ListView<KernelArgument> arguments);
 
 }  // namespace kiln

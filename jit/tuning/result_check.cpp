@@ -59,13 +59,29 @@ Tensor as_compared(const Tensor& result) {
 
 }  // namespace
 
+// With the length named, the cache soon has every kernel that this needs.
+DifferenceCounter::DifferenceCounter()
+    : count_(jit(differences, {.dynamic = {{.arg = 0, .name = "N"}, {.arg = 1, .name = "N"}}})) {}
+
+std::string DifferenceCounter::describe(const Stream& stream, const Tensor& got,
+                                        const Tensor& expected, double tolerance) const {
+  const Tensor flat = as_compared(got);
+  if (flat.size() == 0) {
+    return {};
+  }
+  const Tensor counted = count_.call(stream, {flat, as_compared(expected), tolerance}).front();
+  stream.synchronize();
+  const std::int64_t count = load_element(i64, counted.to_bytes().data(), 0).to_integer();
+  return count == 0 ? ""
+                    : fmt::format("{} of the {} {}", count, flat.size(),
+                                  is_float(flat.dtype()) ? "elements" : "bytes");
+}
+
 ResultCheck::ResultCheck(const ir::Graph& graph, ScratchCall original, const Executable& reference)
     : original_(std::move(original)),
       expected_(original_.clone()),
       got_(original_.clone()),
-      tolerance_(tolerance_for(graph)),
-      // With the length named, the cache soon has every kernel that this needs.
-      count_(jit(differences, {.dynamic = {{.arg = 0, .name = "N"}, {.arg = 1, .name = "N"}}})) {
+      tolerance_(tolerance_for(graph)) {
   expected_.launch_on_poison(reference);
   expected_.stream().synchronize();
 }
@@ -79,22 +95,13 @@ std::string ResultCheck::find_fault(const Executable& candidate) const {
     return error.what();
   }
   for (std::size_t i = 0; i < got_.results().size(); ++i) {
-    const Tensor got = as_compared(got_.results()[i]);
-    if (const std::int64_t count = count_differences(got, as_compared(expected_.results()[i]))) {
-      return fmt::format("{} of the {} {} of result {} are wrong", count, got.size(),
-                         is_float(got.dtype()) ? "elements" : "bytes", i);
+    const std::string wrong =
+        counter_.describe(got_.stream(), got_.results()[i], expected_.results()[i], tolerance_);
+    if (!wrong.empty()) {
+      return fmt::format("{} of result {} are wrong", wrong, i);
     }
   }
   return {};
-}
-
-std::int64_t ResultCheck::count_differences(const Tensor& got, const Tensor& expected) const {
-  if (got.size() == 0) {
-    return 0;
-  }
-  const Tensor count = count_.call(got_.stream(), {got, expected, tolerance_}).front();
-  got_.stream().synchronize();
-  return load_element(i64, count.to_bytes().data(), 0).to_integer();
 }
 
 }  // namespace kiln::detail

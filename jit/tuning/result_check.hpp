@@ -7,6 +7,20 @@
 
 namespace kiln::detail {
 
+/// Counts, on the device, the elements in which two dense tensors of one type differ.
+class DifferenceCounter {
+ public:
+  DifferenceCounter();
+
+  /// "3 of the 8 elements", or nothing. Floats may differ by `tolerance` times the sum of their own
+  /// size and the typical size.
+  std::string describe(const Stream& stream, const Tensor& got, const Tensor& expected,
+                       double tolerance) const;
+
+ private:
+  Function count_;
+};
+
 class ResultCheck {
  public:
   /// Runs `reference`, which is a schedule of `graph`, on a clone of `original`.
@@ -16,13 +30,11 @@ class ResultCheck {
   std::string find_fault(const Executable& candidate) const;
 
  private:
-  std::int64_t count_differences(const Tensor& got, const Tensor& expected) const;
-
   ScratchCall original_;
   ScratchCall expected_;
   ScratchCall got_;
   double tolerance_;
-  Function count_;
+  DifferenceCounter counter_;
 };
 
 }  // namespace kiln::detail

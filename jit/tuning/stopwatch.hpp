@@ -1,9 +1,9 @@
 // Times a plan as a real program meets it: data in memory, and the host ahead of the device.
 #pragma once
 
-#include <optional>
 #include <vector>
 
+#include "jit/tuning/batch_timer.hpp"
 #include "jit/tuning/scratch_call.hpp"
 
 namespace kiln::detail {
@@ -17,17 +17,10 @@ class Stopwatch {
   double seconds_per_call(const Executable& executable);
 
  private:
-  /// Gives the device about this much other work, which also empties its cache.
-  void keep_busy(double seconds);
-
-  Stream stream_;
+  BatchTimer timer_;
   std::vector<ScratchCall> copies_;
   std::size_t next_ = 0;
   std::int64_t calls_ = 1;
-
-  std::optional<Tensor> ballast_;  ///< Only where work is queued.
-  double seconds_per_ballast_ = 1;
-  double host_seconds_per_launch_ = 0;
 };
 
 }  // namespace kiln::detail
