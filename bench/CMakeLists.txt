@@ -13,3 +13,6 @@ kiln_embed(hash_map containers/kernels.cu hash_map_kernels)
 target_link_libraries(kiln_hash_map_objects PUBLIC kiln_jit)
 add_executable(kiln_hash_map)
 target_link_libraries(kiln_hash_map PRIVATE kiln_hash_map_objects)
+
+add_executable(kiln_check_costs check_costs.cpp)
+target_link_libraries(kiln_check_costs PRIVATE kiln_jit)

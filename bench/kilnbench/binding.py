@@ -11,6 +11,7 @@ import torch
 from kilnbench.dtypes import BY_NUMBER, DTYPES
 
 MAX_RANK = 16
+KILN_CHECKED_BOUNDS = 8
 MAX_RESULTS = 16
 
 _Progress = ctypes.CFUNCTYPE(None, c_char_p, c_void_p)
@@ -77,10 +78,13 @@ class Kiln:
 class Function:
     """The last `def` of program text. It and what it binds last until `owner` closes."""
 
-    def __init__(self, kiln: Kiln, text: str, owner: ExitStack) -> None:
+    def __init__(
+        self, kiln: Kiln, text: str, owner: ExitStack, *, checks_bounds: bool = False
+    ) -> None:
         self._kiln = kiln
         self._owner = owner
-        self._handle = kiln.make(owner, "function", "parse", text.encode(), None, c_uint32(0))
+        flags = c_uint32(KILN_CHECKED_BOUNDS if checks_bounds else 0)
+        self._handle = kiln.make(owner, "function", "parse", text.encode(), None, flags)
 
     def empty_results(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         types = (_Type * MAX_RESULTS)()

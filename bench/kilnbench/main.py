@@ -32,6 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--quick", action="store_true", help="time Kiln alone, against cases.tsv")
     mode("--named", action="store_true", help="named dimensions against fixed ones")
+    mode("--checked", action="store_true", help="bounds checks against none")
     mode("--neighbours", action="store_true", help="other sizes, dtypes and views against a copy")
     mode("--shapes", action="store_true", help="matmuls of random sizes against cuBLAS")
     add("--eager", action="store_true", help="leave torch.compile out, which saves minutes")
@@ -49,6 +50,8 @@ def _parser() -> argparse.ArgumentParser:
 def _choose_trials(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[Trial]:
     if options.named:
         known = list(trials.named_dimensions())
+    elif options.checked:
+        known = list(trials.bounds_checks())
     elif options.neighbours:
         known = list(trials.neighbours())
     elif options.shapes:

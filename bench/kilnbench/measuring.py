@@ -18,7 +18,7 @@ from kilnbench.checking import WrongResultError, as_bytes, as_list, check, poiso
 from kilnbench.dtypes import DTYPES
 from kilnbench.machines import Call, Machine, Replay, race
 from kilnbench.programs import Parameter
-from kilnbench.trials import Trial, View
+from kilnbench.trials import CHECKED, Trial, View
 
 # The input sets together move at least this much, so none is still cached when its turn returns.
 ROTATED_BYTES = 400 << 20
@@ -104,7 +104,7 @@ class _Race:
 
     def enter_kiln(self, name: str, text: str) -> None:
         machine, inputs = self._machine, self._sets[0]
-        function = Function(machine.kiln, text, self._owner)
+        function = Function(machine.kiln, text, self._owner, checks_bounds=name == CHECKED)
         if name == "kiln" and self._trial.candidates:
             self._outcome.tuning = function.tune(inputs, self._trial.candidates)
         results = [function.empty_results(each) for each in self._sets]

@@ -12,6 +12,7 @@ from kilnbench.products import PRODUCT_CASES, random_products
 View = Literal["dense", "offset", "sliced"]
 
 UNTUNED = "kiln_untuned"
+CHECKED = "checked"  # The form that has bounds checks.
 
 WIDTHS = (8, 17, 32, 64, 100, 128, 200, 255, 300, 768, 769, 1000, 2049, 3000, 4096, 4097, 8192)
 ROW_CASE_ELEMENTS = 1 << 26
@@ -102,6 +103,12 @@ def named_dimensions() -> Iterator[Trial]:
             shapes = [shape[-len(p.shape) :] for p in case.program.parameters]
             sized = replace(case, program=case.program.with_shapes(shapes))
             yield Trial(f"{name}/{width}", sized, "none", forms, must_reach=0.9)
+
+
+def bounds_checks() -> Iterator[Trial]:
+    """Each memory-bound case with bounds checks, against itself without."""
+    for name, case in CASES.items():
+        yield Trial(name, case, "none", {"plain": None, CHECKED: None}, must_reach=1 / 1.05)
 
 
 def neighbours() -> Iterator[Trial]:
