@@ -69,8 +69,7 @@ void evaluate_custom_shape(const plan::Launch& launch, const runtime::KernelLimi
       shape.dynamic_shared_bytes > limits.max_dynamic_shared_bytes) {
     fail(ErrorKind::argument,
          "{}: a block has {} threads and {} bytes of dynamic shared memory, and the kernel allows "
-         "{} "
-         "and {} on this device",
+         "{} and {} on this device",
          launch.work.computes, threads, shape.dynamic_shared_bytes, limits.max_threads,
          limits.max_dynamic_shared_bytes);
   }

@@ -27,7 +27,8 @@ std::string take_logged_text(LogWords& words) {
 
 std::string format_logged_message(LogWords words) {
   using Kind = PrintLog::Kind;
-  const std::string format = take_logged_text(words = words.subspan(1));
+  words = words.subspan(1);
+  const std::string format = take_logged_text(words);
   fmt::dynamic_format_arg_store<fmt::printf_context> arguments;
   while (words.size() >= 2) {
     const auto kind = static_cast<Kind>(words[0]);

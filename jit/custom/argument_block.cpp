@@ -162,7 +162,7 @@ class Slot {
 ArgumentLayout::ArgumentLayout(const Image& image) : image_(image) {
   if (image.takes_fault_record) {
     offsets_.push_back(0);
-    bytes_ = sizeof(FaultRecord*);
+    bytes_ = sizeof(void*);
   }
   for (const KernelParameter& parameter : image.parameters) {
     offsets_.push_back(

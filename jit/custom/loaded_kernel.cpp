@@ -104,7 +104,7 @@ void LoadedKernel::launch(runtime::Stream& stream, const Grid& grid,
   layout_.write(arguments, device_, block);
   if (image_->takes_fault_record) {
     const FaultRecord* record = stream.fault_record();
-    std::memcpy(block.data(), static_cast<const void*>(&record), sizeof(FaultRecord*));
+    std::memcpy(block.data(), static_cast<const void*>(&record), sizeof(void*));
   }
   const Grid exact = shape(grid);
   if (volume(exact.blocks()) == 0) {

@@ -3,8 +3,8 @@
 
 #include <fmt/format.h>
 
-#include <bit>
-#include <cstring>
+#include <algorithm>
+#include <array>
 
 #include "base/dtype.hpp"
 #include "base/error.hpp"
@@ -84,7 +84,7 @@ class FieldWriter {
     while (!bytes.empty()) {
       const DType dtype = bytes.size() >= sizeof(std::uint32_t) ? u32 : u8;
       std::uint32_t bits = 0;
-      std::memcpy(&bits, bytes.data(), dtype_bytes(dtype));
+      bytes.copy(reinterpret_cast<char*>(&bits), dtype_bytes(dtype));
       put({.index = std::int64_t{bits}, .dtype = dtype});
       bytes.remove_prefix(dtype_bytes(dtype));
     }
