@@ -32,7 +32,7 @@ bool is_kernel_file(const std::string& file) {
 }
 
 KernelOptions kernel_options(const Options& options) {
-  KernelOptions kernel = {.fast_math = options.fast_math};
+  KernelOptions kernel = {.fast_math = options.fast_math, .checks = options.checks};
   kernel.include_folders.assign(options.include_folders.begin(), options.include_folders.end());
   for (const std::string& define : options.defines) {
     const std::size_t equals = define.find('=');

@@ -257,7 +257,7 @@ class Vector {
   }
 
   __device__ Span<Element> items() const { return {(Element*)storage_.slots, size()}; }
-  __device__ Element& operator[](i64 index) const { return items()[index]; }
+  __device__ Element& operator[](detail::Position index) const { return items()[index]; }
 
   __device__ i64 size() const { return detail::Least()(storage_.counters->size, capacity()); }
   __device__ i64 capacity() const { return storage_.slot_count; }
