@@ -97,7 +97,7 @@ class InputReader {
                                                ? ops::runnable_functions(input.text, input.file)
                                                : std::vector{input.function};
     for (const std::string& name : names) {
-      const ir::Graph graph = ops::parse_program(input.text, input.file, name);
+      ir::Graph graph = ops::parse_program(input.text, input.file, name);
       const std::string digest = digest_of(ir::print_program(graph));
       const auto& [first_digest, first_file] =
           stated_.try_emplace(graph.name, digest, input.file).first->second;
@@ -105,7 +105,8 @@ class InputReader {
         fail(ErrorKind::argument, "{} and {} both define {}; choose with FILE:FUNCTION", first_file,
              input.file, graph.name);
       }
-      ProgramInput& program = add(digest, options_.fast_math, true, [&] { return graph; });
+      ProgramInput& program =
+          add(digest, options_.fast_math, true, [&] { return std::move(graph); });
       program.is_stated = true;
       program.function.text_digest = digest_of(input.text);
     }

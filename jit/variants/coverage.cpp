@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <deque>
 #include <numeric>
-#include <optional>
+#include <ranges>
 
 #include "base/arithmetic.hpp"
 
@@ -141,10 +141,10 @@ class Search {
   const std::vector<plan::Guard>& serve_corner(const Box& box) {
     std::vector<std::int64_t> corner;
     std::ranges::transform(box, std::back_inserter(corner), &Progression::low);
-    for (auto variant = found_.rbegin(); variant != found_.rend(); ++variant) {
+    for (const std::vector<plan::Guard>& variant : std::views::reverse(found_)) {
       ++checks_;
-      if (guards_hold(*variant, corner)) {
-        return *variant;
+      if (guards_hold(variant, corner)) {
+        return variant;
       }
     }
     found_.push_back(make_(corner));
