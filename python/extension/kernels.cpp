@@ -68,7 +68,12 @@ void bind_kernels(nb::module_& module) {
       .def_rw("include_folders", &KernelOptions::include_folders)
       .def_rw("headers", &KernelOptions::headers)
       .def_rw("variables", &KernelOptions::variables)
-      .def_rw("fast_math", &KernelOptions::fast_math);
+      .def_rw("fast_math", &KernelOptions::fast_math)
+      .def_prop_rw(
+          "checked", [](const KernelOptions& options) { return options.checks.any(); },
+          [](KernelOptions& options, bool checked) {
+            options.checks = checked ? Checks::all() : Checks();
+          });
 
   nb::class_<Kernel>(module, "Kernel")
       .def_static("parse", &Kernel::parse)

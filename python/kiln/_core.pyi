@@ -143,6 +143,7 @@ class KernelOptions:
     headers: Mapping[str, str]
     variables: Sequence[str]
     fast_math: bool
+    checked: bool
     def __init__(self) -> None: ...
 
 class Kernel:

@@ -16,6 +16,7 @@ class KernelOptions(TypedDict, total=False):
     headers: Mapping[str, str]
     variables: Sequence[str]
     fast_math: bool
+    checked: bool
 
 
 def _converted(options: KernelOptions) -> _core.KernelOptions:

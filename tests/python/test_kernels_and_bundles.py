@@ -45,6 +45,13 @@ def test_a_custom_kernel():
         kiln.Kernel.parse(FILL, define={})
 
 
+def test_a_checked_kernel():
+    source = "__global__ void check(int n) { KILN_ASSERT(n > 0); }"
+    with pytest.raises(kiln.Error) as caught:
+        kiln.Kernel.parse(source, checked=True).launch(0, size=1, device="cpu")
+    assert caught.value.kind == "fault"
+
+
 def test_a_traced_function_goes_through_a_bundle(tmp_path):
     def cube_plus(x, by):
         return x * x * x + by
