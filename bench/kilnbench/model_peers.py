@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
+from torch._inductor.utils import fresh_cache
 from torch.nn import functional
 from transformers import GPT2Config, GPT2LMHeadModel
 
@@ -20,6 +21,7 @@ LARGEST_ERROR_RATIO = 1.5
 # How far below the best a chosen token's f32 logit may be, in deviations of the logits.
 LARGEST_SHORTFALL = 0.1
 HEAD_SIZE = 64
+VOCABULARY_MULTIPLE = 64  # As in examples/gpt2/model.hpp.
 
 Compiler = Callable[[Callable[..., Tensor]], Callable[..., Tensor]]
 
@@ -82,6 +84,24 @@ class Scoring(Saved):
         model = self.model(torch.bfloat16)
         run = compiled(lambda tokens: model(tokens, use_cache=False).logits)
         return lambda: run(self.input)
+
+
+class PaddedScoring(Scoring):
+    """Like Kiln's example, it gives a view of logits whose rows are aligned."""
+
+    def caller(self, compiled: Compiler) -> Callable[[], object]:
+        body = self.model(torch.bfloat16).transformer
+        vocabulary = len(body.wte.weight)
+        body.wte.weight.data = functional.pad(
+            body.wte.weight, (0, 0, 0, -vocabulary % VOCABULARY_MULTIPLE)
+        )
+
+        def logits(tokens: Tensor) -> Tensor:
+            states = body(tokens, use_cache=False).last_hidden_state
+            return functional.linear(states, body.wte.weight)
+
+        run = compiled(logits)
+        return lambda: run(self.input)[..., :vocabulary]
 
 
 class Decoding(Scoring):
@@ -175,8 +195,9 @@ def load_peer(case: str, folder: Path, device: str) -> Peer:
     return kinds[case.split("/")[0]](folder, device)
 
 
+@fresh_cache()
 def time_peer(peer: Peer, *, compiles: bool) -> Timing:
-    """By the host's clock, as Kiln's side is."""
+    """From an empty cache and by the host's clock, as Kiln's side is."""
     is_gpu = peer.device != "cpu"
     torch._dynamo.reset()
     gc.collect()

@@ -1,7 +1,8 @@
 """Times the examples' GPT-2 small and ResNet-18 in bf16, with seeded weights, beside PyTorch.
 
 Each of Kiln's cases runs in a new process, from an empty cache. Exits with 1 if one failed, or if
-its error against f32 is over 1.5 times PyTorch's. Being slow is only reported.
+its error against f32 is over 1.5 times PyTorch's. Being slow is only reported. The row `padded` is
+torch.compile with GPT-2's vocabulary padded as Kiln's example pads it.
 """
 
 import argparse
@@ -59,15 +60,19 @@ def _time_kiln(case: str, options: argparse.Namespace, folder: Path) -> Timing:
 
 
 def _compare(case: str, kiln: Timing, options: argparse.Namespace, folder: Path) -> bool:
-    from kilnbench.model_peers import load_peer, time_peer  # PyTorch takes seconds to import.
+    # PyTorch takes seconds to import.
+    from kilnbench.model_peers import PaddedScoring, load_peer, time_peer
 
     peer = load_peer(case, folder, options.device)
     is_right, verdict = peer.judge()
     print(f"{case:16} {verdict}{'' if is_right else ': WRONG'}", flush=True)
     if options.errors:
         return is_right
-    for name in ["eager"] if options.eager else ["eager", "compile"]:
-        timing = time_peer(peer, compiles=name == "compile")
+    rivals = {"eager": peer} if options.eager else {"eager": peer, "compile": peer}
+    if case.startswith("gpt2/") and not options.eager:
+        rivals["padded"] = PaddedScoring(folder, options.device)
+    for name, rival in rivals.items():
+        timing = time_peer(rival, compiles=name != "eager")
         print(f"{case:16} {name:8}{timing}; Kiln is {timing.us / kiln.us:.2f}x", flush=True)
     return is_right
 
