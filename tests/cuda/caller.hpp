@@ -1,6 +1,7 @@
 // The tests' one kernel, and a program that uses the GPU beside Kiln.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 
