@@ -137,6 +137,29 @@ TEST_CASE("attention decodes from a cache whose unused part holds anything") {
   }
 }
 
+// On Hopper a block takes tile after tile, and its rings of stages go on from one to the next.
+TEST_CASE("attention of more tiles than a card has room for") {
+  if (!is_real_gpu()) {
+    return;
+  }
+  for (const char* options : {"causal=True", "mask_fn=blocks"}) {
+    const AttentionSizes sizes = {36, 12, 260, 270, 8};
+    Program program("def blocks(i, j): return (i // 128 + j // 128) % 2 == 0\n" +
+                    one_line_program(sizes.operands("bf16") + ", n: i32[2]",
+                                     fmt::format("attention(q, k, v, kv_lengths=n, {})", options)));
+    // The shorter length leaves whole tiles with no key.
+    const std::array<std::int64_t, 2> lengths = {sizes.keys, 70};
+    const auto is_unused = [&](std::int64_t head, std::int64_t key) {
+      return key >= lengths.at(head / sizes.key_heads);
+    };
+    Arrays inputs = program.draw();
+    inputs[1] = with_nan_lines(inputs[1], is_unused);
+    inputs[2] = with_nan_lines(inputs[2], is_unused);
+    inputs[3] = array_of(i32, {lengths.begin(), lengths.end()});
+    check_schedules(program, inputs, {}, 2);
+  }
+}
+
 TEST_CASE("attention of many queries on a cache that it updates in place") {
   Program program(R"(
 def f(q: f16[2, 2, 70, 64], k: f16[2, 2, 200, 64], v: f16[2, 2, 200, 64], start: i64):
@@ -389,6 +412,26 @@ TEST_CASE("attention compiles for mma.sync and for gfx12" * doctest::test_suite(
           !detail::compiler_for(target).compile({target, kernel.text, kernel.entry}).code.empty());
     }
   }
+}
+
+// No emulator runs these, so without a card nothing else would notice if they did not compile.
+TEST_CASE("attention and convolution compile for Hopper" * doctest::test_suite("no device")) {
+  const Target target = parse_target("sm_90a");
+  const ir::Graph graph = parsed(
+      one_line_program(AttentionSizes{40, 10, 130, 130, 64}.operands("bf16") +
+                           ", n: i32[2], x: bf16[8, 64, 14, 14], w: bf16[64, 64, 3, 3]",
+                       "attention(q, k, v, causal=True, kv_lengths=n), conv2d(x, w, padding=1)"));
+  const codegen::Program lowered = codegen::lower(graph, dense_call(graph, {}), target);
+  int with_maps = 0;
+  for (const plan::Launch& launch : lowered.plan.launches) {
+    const codegen::KernelSource& kernel = lowered.kernels.at(launch.kernel);
+    with_maps += launch.tensor_maps.empty() ? 0 : 1;
+    if (!launch.tensor_maps.empty() && has_compiler(target)) {
+      CHECK(
+          !detail::compiler_for(target).compile({target, kernel.text, kernel.entry}).code.empty());
+    }
+  }
+  CHECK(with_maps == 2);
 }
 
 }  // namespace
