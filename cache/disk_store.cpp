@@ -35,9 +35,11 @@ std::optional<std::string> read_from(const std::string& folder, const Key& key, 
   }
 }
 
-std::uint64_t write_into(const std::string& folder, const Key& key, std::string_view payload) {
+std::uint64_t write_into(const std::string& folder, const Key& key, std::string_view payload,
+                         const KeysInUse& in_use) {
   const std::string entries = fmt::format("{}/{}", folder, kEntriesFolder);
-  // The second try is for a cache that was cleared or deleted in the middle of the first.
+  // The second try is for a cache that was cleared or deleted in the middle of the first, or
+  // that has filled its disk before reaching its limit.
   for (int tries = 1;; ++tries) {
     try {
       if (access(entries.c_str(), F_OK) != 0) {
@@ -48,6 +50,7 @@ std::uint64_t write_into(const std::string& folder, const Key& key, std::string_
       if (tries == 2) {
         throw;
       }
+      Upkeep(folder).make_room(payload.size(), in_use);
     }
   }
 }
@@ -100,12 +103,13 @@ void DiskStore::write(const Key& key, std::string_view payload, const KeysInUse&
                        format_byte_size(payload.size()), format_byte_size(limit_));
     return;
   }
+  const KeysInUse wanted = [&] {
+    std::set<Key> keys = in_use ? in_use() : std::set<Key>();
+    keys.insert(key);
+    return keys;
+  };
   try {
-    Upkeep(folder_).note_write(write_into(folder_, key, payload), limit_, [&] {
-      std::set<Key> keys = in_use ? in_use() : std::set<Key>();
-      keys.insert(key);
-      return keys;
-    });
+    Upkeep(folder_).note_write(write_into(folder_, key, payload, wanted), limit_, wanted);
   } catch (const Error& error) {
     logging::warn_once(
         "cache " + folder_,

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -24,6 +25,7 @@ constexpr std::uint64_t kBlockBytes = 4096;
 constexpr std::size_t kFewFiles = 256;
 /// No live writer takes this long.
 constexpr std::chrono::minutes kAbandonedAfter(10);
+constexpr std::chrono::hours kIdleAfter(1);
 
 std::uint64_t blocks_in(std::uint64_t bytes) {
   return (bytes + kBlockBytes - 1) / kBlockBytes;
@@ -36,9 +38,11 @@ struct OwnFile {
   std::uint64_t bytes = 0;
   std::chrono::nanoseconds used = {};
 
-  bool is_abandoned() const {
-    return !key && used + kAbandonedAfter < std::chrono::system_clock::now().time_since_epoch();
+  bool is_unused_for(std::chrono::minutes time) const {
+    return used + time < std::chrono::system_clock::now().time_since_epoch();
   }
+
+  bool is_abandoned() const { return !key && is_unused_for(kAbandonedAfter); }
 };
 
 /// A name is not proof enough. A damaged entry is known by its mode, and one that has been made
@@ -156,6 +160,15 @@ class Sweep {
     }
   }
 
+  /// The same, but it stops at what is still wanted.
+  void shed_idle(std::uint64_t target, const std::set<Key>& in_use) {
+    std::ranges::sort(files_, {}, &OwnFile::used);
+    remove_if([&](const OwnFile& file) {
+      return bytes_ > target && file.key && !in_use.contains(*file.key) &&
+             file.is_unused_for(kIdleAfter);
+    });
+  }
+
   /// Brings the tally up to date, and returns what was removed.
   Usage finish() const {
     if (files_.size() > kFewFiles) {
@@ -237,6 +250,22 @@ Usage Upkeep::clear() const {
   Sweep sweep(folder_);
   sweep.shrink_to(0, {});
   return sweep.finish();
+}
+
+void Upkeep::make_room(std::uint64_t bytes, const KeysInUse& in_use) const {
+  // One block more is for the entry's header, and the folder's growth.
+  const std::uint64_t wanted = (blocks_in(bytes) + 1) * kBlockBytes;
+  struct statvfs disk = {};
+  if (statvfs(folder_.c_str(), &disk) != 0 ||
+      (disk.f_bavail * disk.f_frsize >= wanted && (disk.f_files == 0 || disk.f_favail > 0))) {
+    return;
+  }
+  Sweep sweep(folder_);
+  const std::uint64_t held = sweep.bytes();
+  sweep.remove_if(std::mem_fn(&OwnFile::is_abandoned));
+  sweep.shed_idle(held - std::clamp(wanted, held / 10, held), in_use());
+  const Usage removed = sweep.finish();
+  logging::info("evicted {} entries from {}, whose disk is full", removed.entries, folder_);
 }
 
 void Upkeep::note_write(std::uint64_t bytes, std::uint64_t limit, const KeysInUse& in_use) const {

@@ -40,6 +40,10 @@ class Upkeep {
   Usage prune(std::uint64_t limit) const;
   Usage clear() const;
 
+  /// If the disk has no room for `bytes`, removes a tenth of the cache, or `bytes` if that is more.
+  /// The cache may not be to blame, so what was used in the last hour stays.
+  void make_room(std::uint64_t bytes, const KeysInUse& in_use) const;
+
   /// Counts a file of `bytes` that has just been published, and evicts if `limit` is passed.
   void note_write(std::uint64_t bytes, std::uint64_t limit, const KeysInUse& in_use) const;
 

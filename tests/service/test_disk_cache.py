@@ -3,8 +3,12 @@
 import os
 import random
 import signal
+import subprocess
 import time
 from pathlib import Path
+
+import pytest
+from harness import scaling
 
 
 def entries(folder=None):
@@ -68,6 +72,44 @@ def test_16_processes_finish_though_one_is_killed_and_one_stopped_mid_compile(ki
     assert stopped.finish() == 1
     assert kiln.json("cache", "verify")["sound"] == 2
     assert sorted(Path(os.environ["KILN_CACHE_DIR"]).glob("v1/*")) == entries()
+
+
+@pytest.fixture
+def small_disk(processes):
+    """A file system of 64 KiB, in a namespace that ends with the test."""
+    Path("disk").mkdir()
+    script = "unshare -rm sh -c 'mount -t tmpfs -o size=64k tmpfs disk && echo $$ && read -r _'"
+    holder = processes.start(["sh", "-c", f"exec {script}"], stdin=subprocess.PIPE)
+    with holder.stdin:
+        if not (pid := holder.stdout.readline().strip()):
+            pytest.skip("skipped: this user may not mount a tmpfs in a namespace")
+        yield Path(f"/proc/{pid}/cwd/disk")
+
+
+def test_a_full_disk_needs_no_clean_up(kiln, run, program, small_disk, monkeypatch):
+    monkeypatch.setenv("KILN_CACHE_DIR", str(small_disk / "cache"))
+    assert [run(factor).finish() for factor in range(2, 8)] == [1] * 6
+    words = ["compile", program(scaling(2)), "--target", "cpu", "-o", small_disk / "p.kpack"]
+    kiln(*words)
+    bundle = (small_disk / "p.kpack").read_bytes()
+    filler = small_disk / "filler"
+    with pytest.raises(OSError, match="No space"):
+        filler.write_bytes(bytes(64 << 10))
+    files = sorted(small_disk.rglob("*"))
+
+    crowded = run(8)
+    assert crowded.finish() == 1
+    assert crowded.log.count("\n") == crowded.log.count("No space left") == 1
+    assert "No space left" in kiln.error(*words)
+    assert (small_disk / "p.kpack").read_bytes() == bundle
+    assert sorted(small_disk.rglob("*")) == files
+
+    # Entries that have gone unused make way, those used longest ago first.
+    for entry in entries():
+        os.utime(entry, (0, entry.stat().st_mtime - 7200))
+    assert [run(factor).finish() for factor in (2, 8, 8, 2, 7)] == [0, 1, 0, 0, 0]
+    assert filler in small_disk.iterdir()
+    kiln("cache", "verify")
 
 
 def test_200_kills_at_random_moments(kiln, run, monkeypatch):
