@@ -56,6 +56,11 @@ std::set<cache::Key> keys_that_functions_hold() {
   return keys;
 }
 
+const Target& emulator_for_cpu() {
+  static const Immortal<Target> emulator(emulated_target(codegen::kEmulatedForCpu));
+  return *emulator;
+}
+
 /// What the kernels of one call share.
 struct Batch {
   const Target& target;
@@ -66,6 +71,8 @@ struct Batch {
   cache::DiskStore store = cache::DiskStore::of(options);
   Compiler* compiler = installed_compiler(target, options);
   RemoteKernels remote{options, target, sources, fast_math};
+  /// A server is asked for one target at a time, and an emulated kernel's is not its program's.
+  RemoteKernels remote_emulated{options, emulator_for_cpu(), sources, fast_math};
 };
 
 /// The length of `code`, then `code` and `portable`.
@@ -111,20 +118,17 @@ void dump(const runtime::Binary& binary, const CompileJob& job) {
   }
 }
 
-const Target& target_for(const codegen::KernelSource& source, const Target& programs) {
-  static const Immortal<Target> emulator(emulated_target(codegen::kEmulatedForCpu));
-  return source.emulated ? *emulator : programs;
-}
-
 /// One wanted binary, and the ways to get it.
 class Request {
  public:
   Request(Batch& batch, const codegen::KernelSource& source)
       : batch_(batch),
         source_(source),
-        job_{target_for(source, batch.target), source.text, source.entry, batch.fast_math,
-             source.user.get()},
-        compiler_(source.emulated ? &compiler_for(job_.target) : batch.compiler),
+        job_{source.emulated ? emulator_for_cpu() : batch.target, source.text, source.entry,
+             batch.fast_math, source.user.get()},
+        compiler_(source.emulated ? installed_compiler(job_.target, batch.options)
+                                  : batch.compiler),
+        remote_(source.emulated ? batch.remote_emulated : batch.remote),
         given_(std::static_pointer_cast<const runtime::Binary>(source.binary)) {
     if (given_ != nullptr) {
       keys_.push_back(cache::Key::of(std::array<std::string_view, 2>{source.entry, source.text}));
@@ -133,7 +137,7 @@ class Request {
     }
     if (has_server()) {
       // What one server sent is not run by a process that names another, or none.
-      const cache::Key served = served_key(batch.target, source, batch.fast_math);
+      const cache::Key served = served_key(job_.target, source, batch.fast_math);
       keys_.push_back(
           cache::Key::of(std::array<std::string_view, 2>{served.bytes(), *batch.options.server}));
     }
@@ -160,8 +164,7 @@ class Request {
   }
 
  private:
-  // A server is asked for one target at a time, and an emulated kernel's is not its program's.
-  bool has_server() const { return !batch_.options.server->empty() && !source_.emulated; }
+  bool has_server() const { return !batch_.options.server->empty(); }
 
   BinaryPointer from_any_tier() {
     for (const cache::Key& key : keys_) {
@@ -170,8 +173,8 @@ class Request {
         return binary;
       }
     }
-    if (compiles_are_delegated() && !source_.emulated) {
-      return std::make_shared<runtime::Binary>(batch_.remote.get(source_));
+    if (compiles_are_delegated()) {
+      return std::make_shared<runtime::Binary>(remote_.get(source_));
     }
     BinaryPointer served = has_server() ? from_server() : nullptr;
     return served != nullptr ? served : from_fleet_or_compiler();
@@ -180,16 +183,15 @@ class Request {
   /// Null if the server fails, and this process can do without it.
   BinaryPointer from_server() {
     try {
-      auto binary = std::make_shared<runtime::Binary>(batch_.remote.get(source_));
+      auto binary = std::make_shared<runtime::Binary>(remote_.get(source_));
       logging::info("got {} for {} from the server", job_.entry, job_.target.name);
       batch_.store.write(keys_.back(), pack(*binary), keys_that_functions_hold);
       return binary;
     } catch (const Error& error) {
-      if (batch_.compiler == nullptr || *batch_.options.no_compile) {
+      if (compiler_ == nullptr || *batch_.options.no_compile) {
         fail(error.kind(), "{}, and {}",
-             batch_.compiler == nullptr
-                 ? fmt::format("no compiler for {} is installed", job_.target.name)
-                 : "KILN_NO_COMPILE forbids compiling",
+             compiler_ == nullptr ? fmt::format("no compiler for {} is installed", job_.target.name)
+                                  : "KILN_NO_COMPILE forbids compiling",
              error.what());
       }
       logging::warn_once("server " + *batch_.options.server, "compiling here instead: {}",
@@ -235,6 +237,7 @@ class Request {
   const codegen::KernelSource& source_;
   CompileJob job_;
   Compiler* compiler_;
+  RemoteKernels& remote_;
   BinaryPointer given_;
   /// For the local compiler's binary, then the server's. Either may be missing.
   std::vector<cache::Key> keys_;

@@ -20,6 +20,7 @@ constexpr std::chrono::seconds kCompileTimeout(300);
 constexpr std::uint64_t kMaxServedBytes = std::uint64_t{1} << 30;
 constexpr int kTriesWhenBusy = 5;
 constexpr int kMisunderstood = 400;
+constexpr int kNotCompiled = 422;
 constexpr int kBusy = 503;
 
 CompileDelegate& compile_delegate() {
@@ -44,7 +45,9 @@ class ServerClient {
     http::Response reply = post_patiently(request);
     if (reply.status != 200) {
       refuse(fmt::format("it answered {}: {}", reply.status, refusal_message(reply.body)),
-             reply.status == kMisunderstood ? ErrorKind::argument : ErrorKind::unavailable);
+             reply.status == kMisunderstood ? ErrorKind::argument
+             : reply.status == kNotCompiled ? ErrorKind::compile
+                                            : ErrorKind::unavailable);
     }
     const auto signature = cache::Key::from_hex(reply.headers[std::string(kSignatureHeader)]);
     if (!token_.empty() &&
@@ -113,12 +116,12 @@ runtime::Binary RemoteKernels::get(const codegen::KernelSource& source) {
   const std::scoped_lock lock(mutex_);
   const auto is_wanted = [&] { return !binaries_.contains(key) && !failure_; };
   try {
-    if (is_wanted() && source.origin != nullptr && !compiles_are_delegated()) {
+    if (is_wanted() && source.origin != nullptr && !source.emulated && !compiles_are_delegated()) {
       ask_for_program(*source.origin);
     }
     // It has no program, or is not what the server's release of Kiln makes of its program.
     if (is_wanted()) {
-      ask_for_sources();
+      ask_for_sources(source.emulated);
     }
   } catch (...) {
     failure_ = std::current_exception();
@@ -138,7 +141,7 @@ void RemoteKernels::ask_for_program(const codegen::Origin& origin) {
          .options = origin.options,
          .program = KernelsRequest::Program{ir::print_program(origin.graph), origin.call}});
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::unavailable) {
+    if (error.kind() != ErrorKind::argument) {
       throw;
     }
     // Text can't express a graph that holds code of the user's.
@@ -146,11 +149,11 @@ void RemoteKernels::ask_for_program(const codegen::Origin& origin) {
   }
 }
 
-void RemoteKernels::ask_for_sources() {
+void RemoteKernels::ask_for_sources(bool emulated) {
   KernelsRequest request = {.target = target_, .options = {.fast_math = fast_math_}};
   for (const codegen::KernelSource& source : sources_) {
-    const bool is_made_here = source.emulated || source.binary != nullptr;
-    if (!is_made_here && !binaries_.contains(served_key(target_, source, fast_math_))) {
+    if (source.emulated == emulated && source.binary == nullptr &&
+        !binaries_.contains(served_key(target_, source, fast_math_))) {
       request.sources.push_back(source);
     }
   }

@@ -35,7 +35,7 @@ class RemoteKernels {
 
  private:
   void ask_for_program(const codegen::Origin& origin);
-  void ask_for_sources();
+  void ask_for_sources(bool emulated);
   void ask(const KernelsRequest& request);
 
   const Options& all_;

@@ -1,6 +1,7 @@
 """A process with KILN_SERVER set."""
 
 import http.server
+import os
 import re
 import signal
 import subprocess
@@ -15,6 +16,13 @@ TOKEN = "a-long-enough-token"
 MIXED = """def f(x: f32[N, 32], w: f32[16, 32], i: i64[5], k: f32):
     h = softmax(linear(x, w) * k, axis=-1)
     return take(h, i % N, axis=0), cumsum(x[::-1].T, axis=1)
+"""
+LAYERS = """def near(batch, head, query, key):
+    return query - key < 4
+
+
+def f(x: f32[1, 2, S, 8], w: f32[2, 2, 3, 3]):
+    return conv2d(x, w, padding=1), attention(x, x, x, causal=True, mask_fn=near)
 """
 
 
@@ -64,6 +72,29 @@ def test_a_custom_kernel_needs_the_flag(kiln, serve, program, monkeypatch):
     monkeypatch.setenv("KILN_SERVER", trusting.url)
     kiln(*words)
     assert "fill" in kiln("inspect", "k.kpack").stdout
+    program("constexpr float kOne = two;", "one.cuh")
+    assert re.match(r"\S*one.cuh:1:\d+: ", kiln.error(*words))
+
+
+def test_attention_and_convolution_need_no_flag(kiln, serve, program, monkeypatch):
+    file = program(LAYERS)
+    monkeypatch.setenv("KILN_SERVER", serve().url)
+    monkeypatch.setenv("KILN_NO_COMPILE", "1")
+    words = ["--random", "--dim=S=9", "--check", "--device=cpu"]
+    for mode in [[], ["--checked"]]:
+        assert kiln.json("run", file, *words, *mode)["check"] == "passed"
+    kiln("compile", file, "--target=cpu", "-o", "p.kpack")
+    monkeypatch.delenv("KILN_SERVER")
+    assert kiln.json("run", file, *words, "--bundle=p.kpack")["check"] == "passed"
+
+
+def test_a_cpus_program_with_users_code_needs_no_compiler(serve, build):
+    server = serve("--allow-kernel-source")
+    case = "--test-case=a program with a user's kernel and function runs from a bundle*"
+    env = {**os.environ, "KILN_DEVICE": "cpu", "KILN_SERVER": server.url, **NO_COMPILER}
+    report = subprocess.check_output([build / "bin/test_conformance", case], env=env, text=True)
+    assert re.search(r"test cases: +1 \| +1 passed", report)
+    assert server.metric("kiln_compiled_total") > 1
 
 
 @pytest.mark.parametrize("trouble", ["down", "stopped"])

@@ -59,7 +59,7 @@ std::string do_kernels(const json& job) {
   } else if (!job.at("allows_source")) {
     refuse(kForbidden,
            "it takes no kernel source without --allow-kernel-source; that is needed for custom "
-           "kernels, for tuning, and by a client of another release of Kiln");
+           "kernels and scalar functions, and by a client of another release of Kiln");
   }
   const bool fast_math = request.options.fast_math;
   const auto binaries = detail::build_binaries(request.target, request.sources, fast_math);
