@@ -103,6 +103,14 @@ def test_a_compiled_bundle_is_the_commands_own_and_runs(kiln, serve, program):
     assert "dim.N" in server.ask("POST", "/v1/compile?dim.N=9..1", scaling(2)).refusal(400)
 
 
+def test_a_bundle_is_for_the_services_device_by_default(kiln, serve):
+    bundle = serve(device="emu:sm_80").ask(
+        "POST", "/v1/compile", "def f():\n    return arange(4)\n"
+    )
+    Path("served.kpack").write_bytes(bundle.ok())
+    assert kiln.json("inspect", "served.kpack")["targets"] == ["emu:sm_80"]
+
+
 def test_kernel_source_needs_the_flag(serve):
     source = 'extern "C" __global__ void fill(float* x) { x[threadIdx.x] = 1; }'
     server = serve()

@@ -108,7 +108,7 @@ http::Response Service::compile(Visit& visit) {
     service::refuse(kBadRequest, "the field 'program' is missing");
   }
   if (options.targets.empty()) {
-    options.targets.push_back(runner_.device().target());
+    options.targets.push_back(runner_.target());
   }
   return bytes_response(workers_.run(bundle_job(inputs, options)));
 }

@@ -24,13 +24,16 @@ Runner::Runner(const Settings& settings, const Device& device, Workers& workers)
   set_memory_limit(device, settings.device_memory.value_or(memory_usage(device).total / 4 * 3));
 }
 
+std::string Runner::target() const {
+  return device_.name().starts_with("emu:") ? device_.name() : device_.target();
+}
+
 std::shared_ptr<const Runner::Loaded> Runner::load(const RunRequest& request) {
   const detail::ProgramText& text = request.program();
   const cache::Key key = cache::Key::of(std::array<std::string_view, 4>{
       text.text, text.file, text.function, request.fast_math() ? "fast" : "exact"});
   if (!programs_.contains(key)) {
-    workers_.run(
-        trial_job(text, device_.name().starts_with("emu:") ? device_.name() : device_.target()));
+    workers_.run(trial_job(text, target()));
   }
   return programs_.get(key, [&] {
     const detail::Program program = detail::Program::parse(text);

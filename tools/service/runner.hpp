@@ -30,6 +30,8 @@ class Runner {
 
   Residents& residents() { return residents_; }
   const Device& device() const { return device_; }
+  /// What to compile for to run there, which for the emulator is not the GPU's name.
+  std::string target() const;
 
   /// Empty unless the device has failed for good.
   std::string failure() const;
