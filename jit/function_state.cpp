@@ -34,12 +34,14 @@ LoadedPlan obtain_plan(const Program& program, const VariantRequest& request) {
   if (program.bundled) {
     return program.bundled->require(request.call, request.device);
   }
+  std::optional<LoadedPlan> installed =
+      find_installed(request.graph, request.call, request.options, request.device);
+  codegen::Program lowered = installed ? codegen::Program() : request.lower_tuned();
+  // Only now, since a call that can't be lowered would fail the whole record's bundle.
   bundle::record_call(request.graph, request.call, request.device.target(), request.options);
-  if (std::optional<LoadedPlan> installed =
-          find_installed(request.graph, request.call, request.options, request.device)) {
+  if (installed) {
     return *std::move(installed);
   }
-  codegen::Program lowered = request.lower_tuned();
   return {std::move(lowered.plan),
           load_kernels(request.device, lowered.kernels, request.options.fast_math)};
 }

@@ -87,6 +87,24 @@ Installed& installed_programs() {
   return *installed;
 }
 
+std::vector<std::shared_ptr<const BundledProgram>> installed_for(
+    const ir::Graph& graph, const codegen::LowerOptions& options) {
+  Installed& installed = installed_programs();
+  const std::scoped_lock lock(installed.mutex);
+  std::vector<std::shared_ptr<const BundledProgram>> programs;
+  if (installed.by_digest.empty() || options.checks.any()) {
+    return programs;
+  }
+  const auto [first, last] = installed.by_digest.equal_range(graph_digest(graph));
+  for (auto entry = first; entry != last; ++entry) {
+    const StoredFunction& stored = entry->second->stored();
+    if (stored.fast_math == options.fast_math && stored.fuse == options.fuse) {
+      programs.push_back(entry->second);
+    }
+  }
+  return programs;
+}
+
 }  // namespace
 
 ir::Graph BundledProgram::signature() const {
@@ -238,6 +256,18 @@ LoadedPlan BundledProgram::require(const codegen::Call& call, runtime::Device& d
            : differs);
 }
 
+bool BundledProgram::covers(const ir::Graph& graph, const codegen::Call& call,
+                            const SizeRanges& ranges, const runtime::Device& device) const {
+  const auto contains = [](const StoredFunction::Dimension& stored, const SizeRange& wanted) {
+    return !stored.min || (*stored.min <= wanted.min && wanted.max <= *stored.max);
+  };
+  const auto fits = [&](const Family& family) { return difference(call, family).empty(); };
+  const auto usable = usable_on(device.target(), function_.targets);
+  return std::ranges::equal(function_.dimensions, ranges_of(graph, call, ranges), contains) &&
+         !usable.empty() &&
+         std::ranges::any_of(contents_->families(function_, *usable.front()), fits);
+}
+
 CompileProgress BundledProgram::load_all(runtime::Device& device) const {
   CompileProgress counts;
   std::set<std::shared_ptr<runtime::Kernel>> kernels;
@@ -277,22 +307,25 @@ void install(std::shared_ptr<const BundledProgram> program) {
 std::optional<LoadedPlan> find_installed(const ir::Graph& graph, const codegen::Call& call,
                                          const codegen::LowerOptions& options,
                                          runtime::Device& device) {
-  Installed& installed = installed_programs();
-  const std::scoped_lock lock(installed.mutex);
-  if (installed.by_digest.empty() || options.checks.any()) {
-    return std::nullopt;
-  }
-  const auto [first, last] = installed.by_digest.equal_range(graph_digest(graph));
-  for (auto entry = first; entry != last; ++entry) {
-    const StoredFunction& stored = entry->second->stored();
-    if (stored.fast_math != options.fast_math || stored.fuse != options.fuse) {
-      continue;
-    }
-    if (std::optional<LoadedPlan> loaded = entry->second->find(call, device)) {
+  for (const auto& program : installed_for(graph, options)) {
+    if (std::optional<LoadedPlan> loaded = program->find(call, device)) {
       return loaded;
     }
   }
   return std::nullopt;
+}
+
+std::shared_ptr<const BundledProgram> installed_program(const ir::Graph& graph,
+                                                        const codegen::Call& call,
+                                                        const SizeRanges& ranges,
+                                                        const codegen::LowerOptions& options,
+                                                        const runtime::Device& device) {
+  for (const auto& program : installed_for(graph, options)) {
+    if (program->covers(graph, call, ranges, device)) {
+      return program;
+    }
+  }
+  return nullptr;
 }
 
 }  // namespace kiln::detail

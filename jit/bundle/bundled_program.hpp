@@ -33,6 +33,10 @@ class BundledProgram {
   /// The same, but throws, saying what differs, if there is none.
   LoadedPlan require(const codegen::Call& call, runtime::Device& device) const;
 
+  /// Whether it serves calls like `call` at all sizes in `ranges`. Other sizes are the call's.
+  bool covers(const ir::Graph& graph, const codegen::Call& call, const SizeRanges& ranges,
+              const runtime::Device& device) const;
+
   /// Loads every kernel that `device` may need, and returns how many variants and kernels that is.
   CompileProgress load_all(runtime::Device& device) const;
 
@@ -57,5 +61,12 @@ void install(std::shared_ptr<const BundledProgram> program);
 std::optional<LoadedPlan> find_installed(const ir::Graph& graph, const codegen::Call& call,
                                          const codegen::LowerOptions& options,
                                          runtime::Device& device);
+
+/// The installed program that serves calls of `graph` like `call` all over `ranges`, or null.
+std::shared_ptr<const BundledProgram> installed_program(const ir::Graph& graph,
+                                                        const codegen::Call& call,
+                                                        const SizeRanges& ranges,
+                                                        const codegen::LowerOptions& options,
+                                                        const runtime::Device& device);
 
 }  // namespace kiln::detail

@@ -16,6 +16,7 @@
 #include "base/immortal.hpp"
 #include "base/log.hpp"
 #include "cache/key.hpp"
+#include "ir/interpreter/host_array.hpp"
 #include "ir/text/printer.hpp"
 #include "jit/bundle/encoding.hpp"
 #include "jit/bundle/targets.hpp"
@@ -111,8 +112,11 @@ void record_call(const ir::Graph& graph, const codegen::Call& call, const Target
                  .fast_math = options.fast_math,
                  .fuse = options.fuse};
   for (const codegen::Call::Argument& argument : call.arguments) {
+    // A dense call that was made up for some sizes has no strides, or its example's.
     usage.arguments.push_back(
-        {argument.shape, argument.strides, argument.layout.aligned, argument.by_value});
+        {argument.shape,
+         argument.layout.dense ? ir::dense_strides(argument.shape) : argument.strides,
+         argument.layout.aligned, argument.by_value});
   }
   for (const codegen::Call::Result& result : call.results) {
     usage.results.push_back({result.aligned, result.in_place});
@@ -121,9 +125,16 @@ void record_call(const ir::Graph& graph, const codegen::Call& call, const Target
 }
 
 void record_kernel(const custom::Source& source, const Target& target) {
-  if (const std::string path = options().record.value_or(""); !path.empty()) {
-    append_usage(path, {.target = stored_name(target), .kernel = source});
+  const std::string path = options().record.value_or("");
+  if (path.empty()) {
+    return;
   }
+  if (source.checks.any()) {
+    logging::warn_once("record checked", "{} leaves out checked kernels, such as {}", path,
+                       source.name);
+    return;
+  }
+  append_usage(path, {.target = stored_name(target), .kernel = source});
 }
 
 std::vector<Usage> parse_usage(std::string_view text, const std::string& file) {

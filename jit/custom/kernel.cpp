@@ -22,9 +22,11 @@ void invalid_launch_shape(const char* rule, Dim3 given) {
 
 KernelState::KernelState(std::shared_ptr<const custom::Source> source)
     : name_(source->name), source_(std::move(source)), find_image_([this](const Target& target) {
-        bundle::record_kernel(*source_, target);
         const auto installed = bundle::find_installed_image(*source_, target);
-        return installed != nullptr ? installed : custom::build_image(*source_, target);
+        auto found = installed != nullptr ? installed : custom::build_image(*source_, target);
+        // Only now, since source that does not compile would fail the whole record's bundle.
+        bundle::record_kernel(*source_, target);
+        return found;
       }) {}
 
 KernelState::KernelState(std::string name, FindImage find_image)

@@ -11,6 +11,7 @@
 #include "base/log.hpp"
 #include "base/parallel.hpp"
 #include "jit/bundle/bundled_program.hpp"
+#include "jit/bundle/usage.hpp"
 #include "jit/function_state.hpp"
 #include "jit/kernel_cache.hpp"
 #include "jit/variants/sizes.hpp"
@@ -47,8 +48,12 @@ class PrecompileJob {
   using KernelPointer = std::shared_ptr<runtime::Kernel>;
 
   void run() {
-    if (const auto& bundled = blueprint_.program->bundled) {
-      const CompileProgress loaded = bundled->load_all(blueprint_.request.device);
+    const VariantRequest& request = blueprint_.request;
+    if (const auto bundled = blueprint_.program->bundled
+                                 ? blueprint_.program->bundled
+                                 : installed_program(request.graph, request.call, ranges_,
+                                                     request.options, request.device)) {
+      const CompileProgress loaded = bundled->load_all(request.device);
       variants_ = loaded.variants;
       kernels_ = loaded.kernels;
       ready_ = loaded.ready;
@@ -77,6 +82,8 @@ class PrecompileJob {
       stop_if_abandoned();
       request.call = call;
       programs.push_back(request.lower_tuned());
+      // The calls that this variant will serve are not new, so none of them would be recorded.
+      bundle::record_call(request.graph, call, request.device.target(), request.options);
       ++variants_;
       return programs.back().plan;
     };

@@ -107,8 +107,8 @@ std::vector<std::int64_t> symbol_values(std::span<const plan::Symbol> symbols,
   return values;
 }
 
-bool lower_all_sizes(const ir::Graph& graph, codegen::Call example, const SizeRanges& ranges,
-                     const LowerCall& lower) {
+std::vector<SizeRange> ranges_of(const ir::Graph& graph, const codegen::Call& example,
+                                 const SizeRanges& ranges) {
   const codegen::Symbols dimensions = dimensions_of(graph);
   std::vector<SizeRange> box;
   for (const plan::Symbol& symbol : dimensions.declared()) {
@@ -116,6 +116,13 @@ bool lower_all_sizes(const ir::Graph& graph, codegen::Call example, const SizeRa
     const auto stated = ranges.find(symbol.name);
     box.push_back(stated != ranges.end() ? stated->second : SizeRange{size, size});
   }
+  return box;
+}
+
+bool lower_all_sizes(const ir::Graph& graph, codegen::Call example, const SizeRanges& ranges,
+                     const LowerCall& lower) {
+  const codegen::Symbols dimensions = dimensions_of(graph);
+  const std::vector<SizeRange> box = ranges_of(graph, example, ranges);
   const std::vector<ir::Requirement> requirements = ir::requirements(graph);
   std::string broken;
   bool has_lowered = false;

@@ -29,6 +29,10 @@ void check_ranges(const SizeRanges& ranges);
 std::vector<std::int64_t> symbol_values(std::span<const plan::Symbol> symbols,
                                         const codegen::Call& call);
 
+/// For each of `dimensions_of(graph)`, its range if it has one, and else its size in `example`.
+std::vector<SizeRange> ranges_of(const ir::Graph& graph, const codegen::Call& example,
+                                 const SizeRanges& ranges);
+
 /// Makes the variant for a call. The plan that it returns need last only until its next use.
 using LowerCall = std::function<const plan::Plan&(const codegen::Call&)>;
 

@@ -187,4 +187,49 @@ TEST_CASE("what an application recorded makes a bundle with which it never compi
   check_fails(ErrorKind::compile, "KILN_NO_COMPILE", [&] { eval(tanh(Expr(x)) * 0.25 - 3); });
 }
 
+TEST_CASE("a record leaves out what failed, and what a bundle can't hold") {
+  const TemporaryFolder folder;
+  const std::string file = folder / "app.kuse";
+  const ScopedVariable recording("KILN_RECORD", file);
+  const Device device = device_under_test();
+  check_fails(ErrorKind::compile, "absent", [&] {
+    Kernel::parse("__global__ void broken(int* x) { *x = absent; }").prepare(device);
+  });
+  const std::string warning = standard_error_of([&] {
+    Kernel::parse("__global__ void one(int* x) { *x = 1; }", "", {.checks = Checks::all()})
+        .prepare(device);
+  });
+  CHECK(warning.find("leaves out checked kernels, such as one") != std::string::npos);
+  eval(Expr(random_tensor(f32, {3})) * 41);
+  const Bundle bundle = Bundle::from_bytes(compile_bundle({{contents_of(file), file}}, {}));
+  CHECK(bundle.kernels().empty());
+  CHECK(bundle.functions().size() == 1);
+}
+
+TEST_CASE("a traced program with a user's kernel serves a range, by name and once installed") {
+  const ScopedVariable nothing_in_memory("KILN_MAX_KERNELS", "0");
+  const Tensor bias = upload(array_of(i32, {100}));
+  const auto make = [&] {
+    const Kernel kernel = Kernel::parse(R"(__global__ void back(const int* x, int n, int* y) {
+      if (const long long i = kiln::thread_index(); i < n) y[i] = x[n - 1 - i];
+    })");
+    return jit(
+        [kernel, bias](Expr x) {
+          return custom_call(kernel, x.size(),
+                             {x, x.size(), CallArgument::output(i32, x.shape())})[0] +
+                 Expr(bias);
+        },
+        {.dynamic = {{.arg = 0, .axis = 0, .name = "N"}}});
+  };
+  const Bundle bundle = Bundle::from_bytes(
+      compile_bundle({{.function = "back", .traced = make(), .arguments = {bias}}},
+                     {.targets = {own_target()}, .dimensions = {{"N", {1, 8}}}}));
+  const NoCompiler no_compiler;
+  const Tensor x = upload(array_of(i32, {1, 2, 3, 4, 5}));
+  CHECK(elements<std::int32_t>(bundle.function("back").call({x, bias})[0]) ==
+        std::vector{105, 104, 103, 102, 101});
+  bundle.install();
+  CHECK(elements<std::int32_t>(make()(x.as_strided({3}, {2}))) == std::vector{105, 103, 101});
+}
+
 }  // namespace kiln::test

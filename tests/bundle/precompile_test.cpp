@@ -1,5 +1,6 @@
 #include <future>
 
+#include "jit/bundle/usage.hpp"
 #include "tests/bundle/helpers.hpp"
 
 namespace kiln::test {
@@ -54,6 +55,31 @@ TEST_CASE("precompile works in the background while the function is called") {
   const Precompilation failing =
       precompile(jit([](Expr a) { return a * 18 - 5; }), {x}, {.background = true});
   check_fails(ErrorKind::compile, "KILN_NO_COMPILE", [&] { failing.wait(); });
+}
+
+TEST_CASE("what is precompiled is recorded, and then comes from the installed bundle") {
+  const ScopedVariable nothing_in_memory("KILN_MAX_KERNELS", "0");
+  const std::string text = "def f(x: i32[2, N]): return x * 19 - 4";
+  const SizeRanges ranges = {{"N", {2, 40}}};
+  const Tensor x = upload(array_of(i32, {1, 2, 3, 4, 5, 6})).as_strided({2, 3}, {3, 1});
+  const auto application = [&](const SizeRanges& wanted) {
+    const Function function = Function::parse(text);
+    precompile(function, {x}, {.dimensions = wanted});
+    CHECK(elements<std::int32_t>(function.call({x})[0]) == std::vector{15, 34, 53, 72, 91, 110});
+  };
+  const TemporaryFolder folder;
+  const std::string file = folder / "app.kuse";
+  {
+    const ScopedVariable recording("KILN_RECORD", file);
+    application(ranges);
+  }
+  for (const bundle::Usage& usage : bundle::parse_usage(contents_of(file), file)) {
+    CHECK(usage.arguments.at(0).strides == ir::dense_strides(usage.arguments.at(0).shape));
+  }
+  Bundle::from_bytes(compile_bundle({{contents_of(file), file}}, {.dimensions = ranges})).install();
+  const NoCompiler no_compiler;
+  application(ranges);
+  check_fails(ErrorKind::compile, "KILN_NO_COMPILE", [&] { application({{"N", {2, 41}}}); });
 }
 
 TEST_CASE("a listener that throws loses no kernel") {
