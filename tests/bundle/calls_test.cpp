@@ -138,7 +138,7 @@ TEST_CASE("custom kernels come from a bundle with their types and variables") {
   bundle.kernel("shift").launch(Grid::dynamic(1, 2), {x, 2});
   bundle.kernel("times<3>").launch(Grid::dynamic(1, 2), {x});
   CHECK(elements<int>(x) == std::vector{363, 366});
-  check_fails(ErrorKind::dtype, "parameter 0", [&] {
+  check_fails(ErrorKind::dtype, "parameter 1 (i32* x)", [&] {
     bundle.kernel("shift").launch(Grid::dynamic(1, 2), {random_tensor(f32, {2}), 2});
   });
   check_fails(ErrorKind::unavailable, "needs code for emu:gfx90a",

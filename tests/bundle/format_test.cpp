@@ -122,7 +122,7 @@ TEST_CASE("an index that leads nowhere is refused, whatever the checksum says") 
            {R"("argument":0)", R"("argument":1)"},
            {R"("axis":0)", R"("axis":-1)"},
            {R"("axis":0)", R"("axis":4294967296)"},
-           {R"("number":0,"offset":0)", R"("number":3,"offset":0)"},
+           {R"("formula":"","number":0)", R"("formula":"","number":3)"},
            {R"("offset":0)", R"("offset":2147483647)"},
            {R"("bytes":8)", R"("bytes":9)"},
            {R"("argument_bytes":)", R"("argument_bytes":-)"},
