@@ -8,8 +8,11 @@
 #include <cmath>
 #include <cstdio>
 #include <cstring>
+#include <mutex>
 
 #include "base/error.hpp"
+#include "base/fork.hpp"
+#include "base/immortal.hpp"
 #include "runtime/device.hpp"
 
 namespace kiln::runtime {
@@ -58,7 +61,7 @@ std::string format_logged_message(LogWords words) {
   }
 }
 
-void print_and_clear(PrintLog& log) {
+void print_log(const PrintLog& log) {
   LogWords words = std::span(log.words).first(std::min<std::size_t>(log.used, PrintLog::kWords));
   std::string text;
   while (!words.empty() && words[0] > 2 && words[0] <= words.size()) {
@@ -68,7 +71,6 @@ void print_and_clear(PrintLog& log) {
   if (log.dropped != 0) {
     text += fmt::format("[KILN_PRINTF: there was no room for {} more messages]\n", log.dropped);
   }
-  log = {};
   std::fwrite(text.data(), 1, text.size(), stdout);
   std::fflush(stdout);
 }
@@ -125,20 +127,38 @@ std::string what_faulted(const FaultRecord& fault) {
   }
 }
 
+// Several threads may wait for one stream, and only one is to print its log and throw its fault.
+bool take_news(FaultRecord& record, FaultRecord& news) {
+  static const Immortal<ForkProofMutex> mutex;
+  const std::scoped_lock lock(*mutex);
+  if (!record.has_news()) {
+    return false;
+  }
+  news = record;
+  if (news.log.used != 0) {
+    record.log = {};
+  }
+  if (news.code != FaultCode::none) {
+    record.line = 0;
+    record.place = {};
+    record.code = FaultCode::none;
+  }
+  return true;
+}
+
 }  // namespace
 
 void raise_fault(FaultRecord& record) {
-  if (record.log.used != 0) {
-    print_and_clear(record.log);
-  }
-  if (record.code == FaultCode::none) {
+  FaultRecord news;  // Not cleared: it is large, and is seldom needed.
+  if (!take_news(record, news)) {
     return;
   }
-  const std::string message = where_it_faulted(record) + what_faulted(record);
-  record.line = 0;
-  record.place = {};
-  record.code = FaultCode::none;
-  fail(ErrorKind::fault, "{}", message);
+  if (news.log.used != 0) {
+    print_log(news.log);
+  }
+  if (news.code != FaultCode::none) {
+    fail(ErrorKind::fault, "{}{}", where_it_faulted(news), what_faulted(news));
+  }
 }
 
 }  // namespace kiln::runtime

@@ -138,7 +138,6 @@ void QueueStream::wait(const Event& event) {
 
 void QueueStream::synchronize() {
   queue_->drain();
-  const std::scoped_lock lock(fault_mutex_);
   raise_fault(*fault_record());
 }
 

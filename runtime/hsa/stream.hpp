@@ -58,7 +58,6 @@ class QueueStream final : public Stream {
   Gpu& gpu_;
   Reclaimer& reclaimer_;
   Memory fault_record_;
-  std::mutex fault_mutex_;
   std::shared_ptr<Queue> queue_;
 
   std::mutex staging_mutex_;

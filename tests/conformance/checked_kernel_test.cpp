@@ -2,8 +2,12 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <atomic>
+#include <barrier>
+#include <thread>
 
 #include "kiln/kernel.hpp"
+#include "runtime/access.hpp"
 #include "tests/support/compilers.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/failures.hpp"
@@ -92,6 +96,31 @@ TEST_CASE("a checked custom kernel's faults name the line and the thread, and ha
   CHECK(shown > 500);
   CHECK(flood.ends_with(fmt::format("there was no room for {} more messages]\n", 20 * 64 - shown)));
   CHECK(std::ranges::count(written_to(stdout, [&] { stray.run(11, 0, 1); }), '\n') == 64);
+}
+
+TEST_CASE("of the threads that wait for a stream, just one is told of its fault") {
+  const Stream stream = device_under_test().default_stream();
+  constexpr int kRounds = 200;
+  std::atomic<int> told = 0;
+  const auto plant = [&]() noexcept {
+    FaultRecord& record = *runtime::Access::of(stream)->fault_record();
+    record.code = FaultCode::assertion;
+  };
+  std::barrier start(2, plant);
+  const auto wait_each_round = [&] {
+    for (int round = 0; round < kRounds; ++round) {
+      start.arrive_and_wait();
+      try {
+        stream.synchronize();
+      } catch (const Error&) {
+        ++told;
+      }
+    }
+  };
+  std::thread other(wait_each_round);
+  wait_each_round();
+  other.join();
+  CHECK(told == kRounds);
 }
 
 TEST_SUITE("large") {
