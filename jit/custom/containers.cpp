@@ -74,6 +74,11 @@ Kernel kernel_of_calls(const KernelParameter& type) {
   return kernels->at(name);
 }
 
+/// One kernel reads or writes through the same pointer, and so would refuse a read-only tensor.
+KernelArgument to_be_read(const Tensor& tensor) {
+  return tensor.is_read_only() ? KernelArgument::address(tensor.data()) : KernelArgument(tensor);
+}
+
 }  // namespace
 
 class Container::State {
@@ -123,13 +128,13 @@ class Container::State {
 
   void push(const Tensor& items) const {
     const std::int64_t count = count_items(items, "items");
-    const ContainerCounters before = counters();
+    const ContainerCounters before = counters_before_change();
     if (count > capacity() - before.size) {
       fail(ErrorKind::out_of_memory,
            "the {} is full: it holds {} of {} items and was given {}, so none was added",
            type().type_name(), before.size, capacity(), count);
     }
-    on_sequence(Call::push, count, before.head + before.size, 1, items);
+    on_sequence(Call::push, count, before.head + before.size, 1, to_be_read(items));
     set_range(before, before.head, before.size + count);
   }
 
@@ -137,7 +142,7 @@ class Container::State {
     if (wanted < 0) {
       fail(ErrorKind::argument, "can't pop {} items from a {}", wanted, type().type_name());
     }
-    const ContainerCounters before = counters();
+    const ContainerCounters before = counters_before_change();
     const std::int64_t count = std::min(wanted, before.size);
     const bool stack = type().kind == Kind::stack;
     Tensor items = new_items({count});
@@ -163,8 +168,8 @@ class Container::State {
       fail(ErrorKind::shape, "a {} was given {} keys and {} values", type().type_name(), count,
            count_items(*values, "values"));
     }
-    on_table(Call::insert, count, count, keys,
-             values != nullptr ? KernelArgument(*values) : nullptr, nullptr);
+    on_table(Call::insert, count, count, to_be_read(keys),
+             values != nullptr ? to_be_read(*values) : nullptr, nullptr);
     if (const std::int64_t left_out = take_result(); left_out > 0) {
       fail(ErrorKind::out_of_memory,
            "the {} of capacity {} is full: {} of {} keys were not inserted; reserve more and "
@@ -177,13 +182,13 @@ class Container::State {
   Tensor find(const Tensor& keys, const KernelArgument& values) const {
     const std::int64_t count = count_keys(keys);
     Tensor found = new_tensor(keys.shape(), boolean);
-    on_table(Call::find, count, count, keys, values, found);
+    on_table(Call::find, count, count, to_be_read(keys), values, found);
     return found;
   }
 
   void erase(const Tensor& keys) const {
     const std::int64_t count = count_keys(keys);
-    on_table(Call::erase, count, count, keys, nullptr, nullptr);
+    on_table(Call::erase, count, count, to_be_read(keys), nullptr, nullptr);
   }
 
   /// A set's `values` are empty.
@@ -256,6 +261,12 @@ class Container::State {
            type().type_name(), what, type().element_bytes, fmt::join(items.shape(), ", "));
     }
     return items.size() / type().element_bytes;
+  }
+
+  /// An earlier kernel's fault is thrown now, and not once items have been taken or added.
+  ContainerCounters counters_before_change() const {
+    stream_.synchronize();
+    return counters();
   }
 
   /// It waits for the stream, after which any other may use the container.

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "kiln/containers.hpp"
+#include "runtime/access.hpp"
 #include "tests/conformance/custom_kernels.hpp"
 #include "tests/support/failures.hpp"
 
@@ -201,6 +202,37 @@ TEST_SUITE("custom") {
     check_fails(ErrorKind::argument, "can't pop -1", [&] { all.stack.pop(-1); });
     check_fails(ErrorKind::argument, "a capacity of at least 1",
                 [] { Stack<int>(0, device_under_test()); });
+  }
+
+  TEST_CASE("an earlier kernel's fault costs a container no item") {
+    const Stack<int> stack(4, device_under_test());
+    const auto leave_fault = [] {
+      const Stream stream = device_under_test().default_stream();
+      runtime::Access::of(stream)->fault_record()->code = FaultCode::assertion;
+    };
+    stack.push(tensor_with<int>({1, 2}));
+    const Tensor more = tensor_with<int>({3});
+    leave_fault();
+    check_fails(ErrorKind::fault, "assertion", [&] { stack.pop(2); });
+    leave_fault();
+    check_fails(ErrorKind::fault, "assertion", [&] { stack.push(more); });
+    CHECK(items_in<int>(stack.items()) == std::vector{1, 2});
+  }
+
+  TEST_CASE("the host's calls take read-only tensors") {
+    const Containers all(4);
+    const auto read_only = [](const Tensor& tensor) {
+      const auto data = std::make_shared<runtime::TensorData>(runtime::Access::of(tensor));
+      data->read_only = true;
+      return runtime::Access::wrap(data);
+    };
+    const Tensor keys = read_only(tensor_with<std::int64_t>({7, 8}));
+    const Tensor values = read_only(tensor_with<int>({1, 2}));
+    all.queue.push(values);
+    all.map.insert(keys, values);
+    CHECK(items_in<int>(all.map.find(keys).values) == items_in<int>(all.queue.items()));
+    all.map.erase(keys);
+    CHECK(all.map.size() == 0);
   }
 
   TEST_CASE("a map counts, erases and reuses slots as std::map does") {
