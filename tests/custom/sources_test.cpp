@@ -183,6 +183,12 @@ TEST_CASE("each compiler's error starts with the user's file, line and column") 
   }
 }
 
+TEST_CASE("a reference, which would pass for a small struct, is refused as a parameter") {
+  use_temporary_cache();
+  check_fails(ErrorKind::compile, "can't be a reference",
+              [] { Kernel::parse("__global__ void k(float& x) {}").compile("emu:sm_80"); });
+}
+
 TEST_CASE("the host writes and reads a kernel's variables, and threads share one compile") {
   const Kernel kernel = portable_kernel(R"(
     namespace tables { __constant__ int factors[3]; }

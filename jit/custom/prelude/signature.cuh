@@ -127,6 +127,10 @@ struct Passing<Element*> : Holding<Element, kPointer> {};
 template <class Element>
 struct Passing<Element* __restrict__> : Holding<Element, kPointer> {};
 template <class Element>
+struct Passing<Element&> {
+  static_assert(sizeof(Element*) == 0, "a kernel's parameter can't be a reference; use a pointer");
+};
+template <class Element>
 struct Passing<Span<Element>> : Holding<Element, kSpan> {};
 template <class Element, int kRank>
 struct Passing<View<Element, kRank>> : Holding<Element, kView, kRank> {};
