@@ -11,6 +11,7 @@
 #include "codegen/checks/overflow.hpp"
 #include "codegen/cpu/schedule.hpp"
 #include "codegen/custom/custom_calls.hpp"
+#include "codegen/custom/scalar_call.hpp"
 #include "codegen/gpu/schedule.hpp"
 #include "codegen/in_place.hpp"
 #include "codegen/kernel/element.hpp"
@@ -60,14 +61,11 @@ class Lowering {
 
  private:
   void schedule(Body body) {
-    const auto calls_function = [](const Step& step) {
-      return step.node != nullptr && step.node->is<ir::ScalarCall>();
-    };
     if (body.kind == ir::Group::Kind::custom) {
       custom_calls_.launch(body);
     } else if (program_.target().is_gpu()) {
       schedule_for_gpu(program_, std::move(body));
-    } else if (std::ranges::any_of(body.steps, calls_function)) {
+    } else if (calls_scalar_function(body)) {
       program_.emulate([&] { schedule_for_gpu(program_, std::move(body)); });
     } else {
       schedule_for_cpu(program_, std::move(body));

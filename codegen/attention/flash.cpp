@@ -6,6 +6,7 @@
 #include "base/dtype.hpp"
 #include "codegen/attention/candidate.hpp"
 #include "codegen/attention/hooks.hpp"
+#include "codegen/custom/scalar_call.hpp"
 #include "codegen/matmul/unit.hpp"
 
 namespace kiln::embedded {
@@ -191,7 +192,8 @@ void add_flash_candidates(const Problem& problem, Candidates& candidates) {
   packed.pack_group();
   const bool copies_ahead = target.backend == Backend::cuda;
   const int most_registers = copies_ahead ? kMostTileRegisters : kMostAmdTileRegisters;
-  const int limit = matmul::shared_limit(target);
+  const int limit =
+      matmul::shared_limit(target) - shared_bytes_for_checks(problem.program(), problem.body());
   const int channels = static_cast<int>(round_up(problem.channel_bound(), Unit::kSide));
   const int unit_depth = unit->groups * kVectorAlignment / dtype_bytes(unit->dtype);
   for (FlashShape shape : flash_shapes(packed, unit_depth)) {

@@ -7,6 +7,7 @@
 
 #include "base/dtype.hpp"
 #include "codegen/attention/results.hpp"
+#include "codegen/custom/scalar_call.hpp"
 
 namespace kiln::embedded {
 extern const std::string_view attention_hooks;
@@ -196,7 +197,17 @@ std::vector<Value> Hooks::emit(KernelWriter& writer) const {
     emit_return(builder, "(bool){}", {kept ? kept : builder.integer(boolean, 1)});
   };
   const auto score = [&] {
-    Point point(writer, problem_.position(place_parameters(writer)), 1);
+    const Place place = place_parameters(writer);
+    // Past the last row or key a tile holds made-up products, which a user's code must not see.
+    Value is_real;
+    if (calls_scalar_function(problem_.body())) {
+      Point row(writer, problem_.position({place.batch, place.row}), 1);
+      const KeyRange keys = mask_.row_keys(writer, row);
+      is_real = builder.foreign_value(
+          boolean, "(row < {} && key >= {} && key < {})",
+          {narrow(writer.indices().emit(problem_.rows())), narrow(keys.first), narrow(keys.end)});
+    }
+    Point point(writer, problem_.position(place), 1, is_real);
     emit_return(builder, "(f32){}", {emit_score(writer, point)});
   };
   return {builder.hook("i32 batch, i32 row", row_keys),

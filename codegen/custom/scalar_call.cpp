@@ -9,6 +9,17 @@
 
 namespace kiln::codegen {
 
+bool calls_scalar_function(const Body& body) {
+  return std::ranges::any_of(body.steps, [](const Step& step) {
+    return step.node != nullptr && step.node->is<ir::ScalarCall>();
+  });
+}
+
+int shared_bytes_for_checks(const ProgramBuilder& program, const Body& body) {
+  constexpr int kWidestAlignment = 1024;
+  return program.options().checks.any() && calls_scalar_function(body) ? kWidestAlignment : 0;
+}
+
 // The idle threads past the end hold made-up values, on which a function may assert or loop for
 // ever.
 Value emit_scalar_call(Builder& builder, const ir::Node& node, std::span<const Value> operands,

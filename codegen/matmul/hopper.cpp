@@ -5,6 +5,7 @@
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
 #include "base/error.hpp"
+#include "codegen/custom/scalar_call.hpp"
 #include "codegen/matmul/candidate.hpp"
 #include "codegen/matmul/convolution.hpp"
 #include "codegen/matmul/hooks.hpp"
@@ -32,6 +33,11 @@ bool is_fp8(DType dtype) {
   return dtype == f8e4m3 || dtype == f8e5m2;
 }
 
+int room_for_stages(const Problem& problem, const Patch& patch) {
+  return kSharedBytes - kBarrierBytes - kConsumerWarps * patch.bytes -
+         shared_bytes_for_checks(problem.program(), problem.body());
+}
+
 class HopperLaunch {
  public:
   HopperLaunch(const Problem& problem, const HopperShape& shape, const Index& splits)
@@ -41,9 +47,7 @@ class HopperLaunch {
         batch_(problem.batch()),
         stage_bytes_((shape.rows() + problem.products() * shape.columns) * HopperShape::kStepBytes),
         patch_(problem, patch_columns()),
-        stages_(
-            std::min((kSharedBytes - kBarrierBytes - kConsumerWarps * patch_.bytes) / stage_bytes_,
-                     kMostStages)) {
+        stages_(std::min(room_for_stages(problem, patch_) / stage_bytes_, kMostStages)) {
     const std::size_t skipped = splits == 1 ? 0 : 1;
     batch_.erase(batch_.begin(), batch_.begin() + static_cast<std::ptrdiff_t>(skipped));
     if (problem.image() != nullptr) {

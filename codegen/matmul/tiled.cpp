@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
+#include "codegen/custom/scalar_call.hpp"
 #include "codegen/matmul/candidate.hpp"
 #include "codegen/matmul/convolution.hpp"
 #include "codegen/matmul/unit.hpp"
@@ -253,7 +254,8 @@ bool fits(const Problem& problem, const TiledShape& shape) {
   const bool is_rdna = target.backend == Backend::hip && target.generation >= 10;
   const int copy_registers = is_rdna ? 2 * shape.stage_bytes() / threads / 4 : 0;
   return is_even && sum_registers(problem, shape) + copy_registers <= kMostSumRegisters &&
-         shape.stages * shape.stage_bytes() <= shared_limit(target);
+         shape.stages * shape.stage_bytes() <=
+             shared_limit(target) - shared_bytes_for_checks(problem.program(), problem.body());
 }
 
 }  // namespace

@@ -1,11 +1,14 @@
 // Users' kernels and scalar functions inside programs. The reference is the same program written
 // with built-in operations, on the interpreter.
 #include <doctest/doctest.h>
+#include <fmt/core.h>
 
+#include "ir/interpreter/compare.hpp"
 #include "ir/interpreter/interpreter.hpp"
 #include "jit/from_graph.hpp"
 #include "jit/kernel_cache.hpp"
 #include "jit/trace.hpp"
+#include "kiln/attention.hpp"
 #include "kiln/bundle.hpp"
 #include "kiln/custom_op.hpp"
 #include "kiln/ops.hpp"
@@ -74,6 +77,19 @@ TEST_CASE("a custom kernel is a step of a program, at any size") {
     expected.push_back(array_of(i32, {11.0 + odd_rows, 20.0 + odd_rows}));
     check_identical(expected, downloaded(function.call({upload(inputs[0]), 2.0, counts})));
     check_identical({inputs[1]}, {download(counts)});
+  }
+  // Repeated calls become a graph where the device has them, which a new number then patches.
+  const Arrays inputs = {random.array(f32, {5, 37}, Values::whole)};
+  const Tensor x = upload(inputs[0]);
+  const std::vector results = {upload(filled(f32, {5, 37}, 0)), upload(filled(i32, {2}, 0))};
+  const Tensor counts = upload(filled(i32, {2}, 0));
+  for (const int scale : {2, 2, 2, 4, 5, 2}) {
+    const std::int64_t before = statistics().launches;
+    function.run(device_under_test().default_stream(), {x, 1.0 * scale, counts}, results);
+    CHECK(statistics().launches - before >= 4);
+    const std::string formula = fmt::format("flip(x + 1, 1) * {} + 3 - (x + 1)", scale);
+    check_identical({interpreted("x: f32[R, C]", formula, inputs)[0], array_of(i32, {3, 2})},
+                    downloaded(results));
   }
   check_fails(
       ErrorKind::shape, "kernel mirror: the number of threads in a block must be from 1 to 1024",
@@ -183,10 +199,12 @@ __global__ void spoil(float* x, kiln::Span<float> y, unsigned char n) {
                        {.targets = {runtime::Access::of(device_under_test()).target().name}});
     const TemporaryFolder folder;
     const ScopedVariable empty_cache("KILN_CACHE_DIR", folder / "cache");
-    const ScopedVariable forbidden("KILN_NO_COMPILE", "1");
+    // Not KILN_NO_COMPILE, which would also stop the HSA double from emulating what it loads.
+    const std::int64_t compiled = statistics().compiled;
     check_identical(
         interpreted("x: f32[6, 6]", "maximum(flip(x, 1) * 2 + 3, flip(x, 1) + 1.5)", inputs),
         downloaded(Bundle::from_bytes(bytes).function("mirror").call({x, 2.0})));
+    CHECK(statistics().compiled == compiled);
   }
 
   TEST_CASE("a scalar function joins a matmul's kernel, rounds once, and can assert") {
@@ -210,9 +228,50 @@ __global__ void spoil(float* x, kiln::Span<float> y, unsigned char n) {
     check_fails(ErrorKind::compile, "function.cu", [&] { eval(broken(a)); });
     check_fails(ErrorKind::argument, "must be an identifier", [] { ScalarFunction("", "f(); g"); });
   }
+
+  TEST_CASE("a scalar function in attention's score sees no product of a tile's padding") {
+    const ScalarFunction capped(R"(__device__ float capped(float x) {
+  KILN_ASSERT(x > 0);
+  return x < 3 ? x : 3;
+})",
+                                "capped");
+    const auto function = jit(
+        [&](Expr q, Expr k) {
+          const auto score = [&](Expr x, Expr, Expr, Expr, Expr) { return capped(x); };
+          return attention(abs(q) + 0.25, abs(k) + 0.25, k, {.causal = true, .score_fn = score});
+        },
+        {.checks = {.assertions = true}});
+    Program reference(R"(def capped(score):
+    return minimum(score, 3)
+def f(q: f16[1, 2, 37, 32], k: f16[1, 2, 45, 32]):
+    return attention(abs(q) + 0.25, abs(k) + 0.25, k, causal=True, score_fn=capped)
+)");
+    const Arrays inputs = reference.draw();
+    const Arrays results = downloaded({function(upload(inputs[0]), upload(inputs[1]))});
+    const ir::Comparison found =
+        ir::compare_with_interpreter(reference.graph(), inputs, results)[0];
+    CHECK_MESSAGE(found.agrees, found.report);
+  }
 }
 
 TEST_SUITE("no device") {
+  TEST_CASE("a template that would fill shared memory leaves room for a function's checks") {
+    const Expr q = Tensor::empty({1, 8, 1024, 128}, bf16, Device("emu:sm_80"));
+    const auto score = [](Expr x, Expr, Expr, Expr, Expr) { return leaky_function()(x, x); };
+    const std::array outputs = {attention(q, q, q, {.score_fn = score})};
+    const ir::Graph graph = detail::make_program("f", {}, outputs).graph;
+    for (const char* name : {"gfx942", "sm_90a"}) {
+      const Target target = parse_target(name);
+      if (has_compiler(target)) {
+        const codegen::Program program = detail::lower_dense(
+            graph, {}, target, {.explain = true, .checks = {.assertions = true}});
+        const char* unit = target.backend == Backend::hip ? "MFMA" : "wgmma";
+        CHECK(program.explanation.find(unit) != std::string::npos);
+        CHECK_NOTHROW(detail::build_binaries(target, program.kernels, false));
+      }
+    }
+  }
+
   TEST_CASE(
       "programs with users' code compile for both vendors, and the interpreter refuses them") {
     const Expr x = Tensor::empty({64, 64}, f32, Device("emu:sm_80"));
