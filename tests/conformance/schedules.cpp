@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/environment.hpp"
+#include "ir/interpreter/compare.hpp"
 
 namespace kiln::test {
 namespace {
@@ -24,6 +25,26 @@ std::vector<RunOptions> schedules_of(const Program& program, const Arrays& input
     }
   }
   return schedules;
+}
+
+// An outcome for each schedule but the first. They compile side by side.
+std::vector<Outcome> launch_others(const Program& program, const Arrays& inputs,
+                                   const std::vector<RunOptions>& schedules) {
+  std::vector<Outcome> outcomes(schedules.size());
+  std::atomic<std::size_t> next = 1;
+  const auto work = [&] {
+    for (std::size_t number = next++; number < schedules.size(); number = next++) {
+      try {
+        outcomes[number] = program.launch(inputs, schedules[number]);
+      } catch (const std::exception& error) {
+        outcomes[number].problems = error.what();
+      }
+    }
+  };
+  std::vector<std::jthread> threads(std::thread::hardware_concurrency());
+  std::ranges::generate(threads, [&] { return std::jthread(work); });
+  threads.clear();
+  return outcomes;
 }
 
 }  // namespace
@@ -46,27 +67,34 @@ void check_schedules(const Program& program, const Arrays& inputs, const RunOpti
   for (Random random(most); schedules.size() > most;) {
     schedules.erase(schedules.begin() + random.between(1, std::ssize(schedules) - 1));
   }
-  const Arrays right = program.check(inputs, schedules[0]).results;
-  std::atomic<std::size_t> next = 1;
-  const auto work = [&] {
-    for (std::size_t number = next++; number < schedules.size(); number = next++) {
-      std::string problems;
-      try {
-        // The interpreter takes a while, and whole numbers give the same bits in any order.
-        const Outcome outcome = program.launch(inputs, schedules[number]);
-        if (!outcome.problems.empty() || !outcome.fault.empty() ||
-            !std::ranges::equal(outcome.results, right, {}, &HostArray::bytes, &HostArray::bytes)) {
-          problems = outcome.problems + program.run(inputs, schedules[number]).problems;
-        }
-      } catch (const std::exception& error) {
-        problems =
-            error.what() + ("\n" + program.text()) + describe_call(inputs, schedules[number]);
+  const Outcome first = program.check(inputs, schedules[0]);
+  const std::vector<Outcome> outcomes = launch_others(program, inputs, schedules);
+  // The interpreter takes a while, so it runs once more for all whose bits are not the first's.
+  ir::Graph repeated = {.inputs = program.graph().inputs};
+  Arrays results;
+  std::vector<std::size_t> owners;
+  for (std::size_t number = 1; number < schedules.size(); ++number) {
+    const Outcome& outcome = outcomes[number];
+    const bool is_sound =
+        outcome.problems.empty() && (outcome.fault.empty() || !first.fault.empty());
+    CHECK_MESSAGE(is_sound, outcome.problems, outcome.fault, "\n", program.text(),
+                  describe_call(inputs, schedules[number]));
+    for (std::size_t result = 0; result < outcome.results.size(); ++result) {
+      if (outcome.results[result].bytes != first.results[result].bytes) {
+        repeated.outputs.push_back(program.graph().outputs[result]);
+        results.push_back(outcome.results[result]);
+        owners.push_back(number);
       }
-      CHECK_MESSAGE(problems.empty(), problems);
     }
-  };
-  std::vector<std::jthread> threads(std::thread::hardware_concurrency());
-  std::ranges::generate(threads, [&] { return std::jthread(work); });
+  }
+  if (results.empty()) {
+    return;
+  }
+  auto owner = owners.begin();
+  for (const ir::Comparison& each : ir::compare_with_interpreter(repeated, first.inputs, results)) {
+    const RunOptions& schedule = schedules[*owner++];
+    CHECK_MESSAGE(each.agrees, each.report, "\n", program.text(), describe_call(inputs, schedule));
+  }
 }
 
 codegen::Call dense_call(const ir::Graph& graph, const Dimensions& dimensions) {
