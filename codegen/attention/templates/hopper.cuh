@@ -235,14 +235,25 @@ struct WarpRows {
     if (tile.is_whole(first_key)) {
       return;
     }
+    // A user's mask may be long, so only a few copies of it are compiled.
+    u64 kept = 0;
+#pragma unroll 1
+    for (int first = 0; kHasResidue && first < kScores; first += 8) {
+      u32 bits = 0;
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const i32 key = own_key + 2 * first + i / 4 * 8 + i % 2;
+        bits |= (u32)tile.hooks.keeps(tile.batch, row + i / 2 % 2 * 8, key) << i;
+      }
+      kept |= (u64)bits << first;
+    }
 #pragma unroll
     for (int i = 0; i < kScores; ++i) {
       const int half = i / 2 % 2;
       const int step = i / 4 * 8 + i % 2;
-      const bool counts =
-          (!kBoundsFirst || step >= bounds[half].first - own_key) &&
-          step < bounds[half].end - own_key &&
-          (!kHasResidue || tile.hooks.keeps(tile.batch, row + 8 * half, own_key + step));
+      const bool counts = (!kBoundsFirst || step >= bounds[half].first - own_key) &&
+                          step < bounds[half].end - own_key &&
+                          (!kHasResidue || (kept >> i & 1) != 0);
       scores[i] = counts ? scores[i] : masked_score();
     }
   }
