@@ -2,10 +2,73 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <optional>
+#include <span>
+#include <vector>
+
 #include "ir/custom.hpp"
 
 namespace kiln::ir {
 namespace {
+
+/// `term` with each of `factors` taken out once, if it has them all.
+std::optional<Index> term_without(const Term& term, std::span<const AtomPtr> factors) {
+  std::vector<Index> left;
+  std::ranges::transform(term.factors, std::back_inserter(left),
+                         [](const AtomPtr& factor) { return Index::of(factor); });
+  for (const AtomPtr& factor : factors) {
+    const auto found = std::ranges::find(left, Index::of(factor));
+    if (found == left.end()) {
+      return std::nullopt;
+    }
+    left.erase(found);
+  }
+  return product(left) * term.coefficient;
+}
+
+/// `term` without its factor `quotient`, if it multiplies that by the divisor again: `4 * (N // 4)`
+/// is `N - N % 4`, and `4 * B * (B * N // (4 * B))` is B times that, even where B is 0.
+std::optional<Index> undo_division(const Term& term, const AtomPtr& quotient) {
+  const Index& divisor = quotient->right;
+  std::optional<Index> dividend = quotient->left;
+  std::int64_t unit = divisor.offset();
+  std::vector<AtomPtr> needed = {quotient};
+  if (!divisor.constant()) {
+    const auto is_product = [](const Index& index) {
+      return index.terms().size() == 1 && index.offset() == 0;
+    };
+    if (!is_product(divisor) || !is_product(*dividend)) {
+      return std::nullopt;
+    }
+    const Term& common = divisor.terms().front();
+    unit = common.coefficient;
+    dividend = term_without(quotient->left.terms().front(), common.factors);
+    needed.insert(needed.end(), common.factors.begin(), common.factors.end());
+  }
+  if (!dividend || unit <= 0 || term.coefficient % unit != 0 || !term_without(term, needed)) {
+    return std::nullopt;
+  }
+  Term scale = term;
+  scale.coefficient /= unit;
+  return *term_without(scale, {&quotient, 1}) * (*dividend - floor_mod(*dividend, unit));
+}
+
+/// `4 * (N // 4) - N` as `-(N % 4)`. The range of the first is as wide as N's, so a bundle's search
+/// could show it to be 0 only one size at a time.
+Index as_remainders(const Index& index, int most_steps = 16) {
+  for (const Term& term : index.terms()) {
+    for (const AtomPtr& factor : term.factors) {
+      if (most_steps == 0 || factor->kind != Atom::Kind::floor_div) {
+        continue;
+      }
+      if (const std::optional<Index> undone = undo_division(term, factor)) {
+        return as_remainders(index - Index::sum({term}, 0) + *undone, most_steps - 1);
+      }
+    }
+  }
+  return index;
+}
 
 class Conditions {
  public:
@@ -39,7 +102,7 @@ class Conditions {
   void add(const auto& /*primitive*/) {}
 
   void add(const Reshape& /*reshape*/) {
-    const Index spare = node_.size() - product(source_shape());
+    const Index spare = as_remainders(node_.size() - product(source_shape()));
     if (spare != 0) {
       unproven_.push_back(
           {min(spare, -spare), fmt::format("reshape: {} does not fill {}",

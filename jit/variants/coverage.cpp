@@ -182,10 +182,12 @@ class Search {
   void shrink(Box& box, const plan::Guard& guard) {
     std::vector<std::size_t> sides = sides_of(guard, box);
     const Outcome outcome = evaluate_over(guard.value, box);
-    if (outcome.has_remainder && outcome.values.high - outcome.values.low < outcome.divisors) {
+    if (outcome.has_remainder) {
+      const bool is_narrow = outcome.values.high - outcome.values.low < outcome.divisors;
       std::ranges::stable_sort(sides, {}, [&](std::size_t side) { return box[side].step; });
       for (const std::size_t side : sides) {
-        if (cut_by_residue(box, side, outcome.divisors)) {
+        if ((is_narrow || repeats_along(box, side, guard, outcome)) &&
+            cut_by_residue(box, side, outcome.divisors)) {
           return;
         }
       }
@@ -204,6 +206,18 @@ class Search {
     }
     set_aside(box, cut, box[cut].after(kept));
     box[cut] = box[cut].first(kept);
+  }
+
+  /// Whether a side's first two periods give all that the whole of it does, as N's in `B * (N %
+  /// 4)`.
+  static bool repeats_along(Box box, std::size_t side, const plan::Guard& guard,
+                            const Outcome& whole) {
+    if (box[side].count() <= 4 * whole.divisors) {
+      return false;
+    }
+    box[side] = box[side].first(2 * whole.divisors);
+    const Progression start = evaluate_over(guard.value, box).values;
+    return start.low == whole.values.low && start.high == whole.values.high;
   }
 
   bool cut_by_residue(Box& box, std::size_t side, std::int64_t period) {

@@ -126,6 +126,35 @@ TEST_CASE("for wide ranges, each size has the very kernels that a call would get
   }
 }
 
+TEST_CASE("a reshape that divides sizes is covered at once, and just where it fills its shape") {
+  const std::vector<std::pair<std::string, bool (*)(std::int64_t, std::int64_t)>> cases = {
+      {"[-1, 4]", [](std::int64_t b, std::int64_t n) { return b * n % 4 == 0; }},
+      {"[B, -1, 4]", [](std::int64_t b, std::int64_t n) { return b == 0 || n % 4 == 0; }},
+      {"[B // 2, 2, N // 4, 4]",
+       [](std::int64_t b, std::int64_t n) { return b * n == 0 || (b % 2 == 0 && n % 4 == 0); }}};
+  const Target target = parse_target("cpu");
+  for (const auto& each : cases) {
+    const std::string& shape = each.first;
+    CAPTURE(shape);
+    const ir::Graph graph =
+        ops::parse_program(one_line_program("x: f32[B, N]", "reshape(x, " + shape + ") + 1"), "");
+    std::vector<Guards> variants;
+    plan::Plan last;
+    REQUIRE(detail::lower_all_sizes(graph, detail::dense_call(graph),
+                                    {{"B", {0, 16}}, {"N", {0, 1 << 24}}},
+                                    [&](const codegen::Call& call) -> const plan::Plan& {
+                                      last = lower(graph, call, target).plan;
+                                      variants.push_back(last.guards);
+                                      return last;
+                                    }));
+    for (std::int64_t b = 0; b <= 16; ++b) {
+      for (std::int64_t n = 0; n <= 20; ++n) {
+        CHECK(any_serves(variants, {b, n}) == each.second(b, n));
+      }
+    }
+  }
+}
+
 TEST_CASE("covering gives up where every size needs a variant of its own") {
   std::vector<Guards> variants;
   CHECK_FALSE(
