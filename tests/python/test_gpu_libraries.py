@@ -98,13 +98,15 @@ def test_pytorchs_graphs_capture_a_call(torch):
 def test_cupys_current_stream_orders_a_call(cupy, torch):
     x = cupy.zeros(1000, cupy.float32)
     AXPY(2.0, x, x[::-1])
-    x.fill(0)
+    # CuPy compiles a kernel to fill with anything but zero, and that would outlast the delay.
+    x.fill(1)
     cupy.cuda.Device().synchronize()
     with cupy.cuda.Stream(non_blocking=True) as side:
         AXPY(2.0, x, x[::-1])
         with torch.cuda.stream(torch.cuda.ExternalStream(side.ptr)):
             torch.cuda._sleep(DELAY_CYCLES)
         x.fill(3)
+        assert not side.done, "the delay ended before the call"
         y = AXPY(2.0, x, x[::-1])
         assert type(y) is cupy.ndarray
         assert not side.done, "the call waited"
