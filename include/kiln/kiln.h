@@ -302,6 +302,7 @@ KILN_API kiln_status kiln_function_explain(const kiln_function* function,
 /* Bundles: programs that `kiln compile` made ahead of time. Trust one as you would a library. */
 
 typedef struct kiln_bundle kiln_bundle;
+typedef struct kiln_kernel kiln_kernel;
 
 KILN_API kiln_status kiln_bundle_load(const char* path, kiln_bundle** bundle);
 
@@ -311,6 +312,8 @@ KILN_API kiln_status kiln_bundle_from_bytes(const void* bytes, size_t size, kiln
 /* Each sets `count`, and writes the first `capacity` names, which last as long as the bundle. */
 KILN_API kiln_status kiln_bundle_list_functions(const kiln_bundle* bundle, const char** names,
                                                 size_t capacity, size_t* count);
+KILN_API kiln_status kiln_bundle_list_kernels(const kiln_bundle* bundle, const char** names,
+                                              size_t capacity, size_t* count);
 KILN_API kiln_status kiln_bundle_list_targets(const kiln_bundle* bundle, const char** names,
                                               size_t capacity, size_t* count);
 
@@ -319,14 +322,16 @@ KILN_API kiln_status kiln_bundle_list_targets(const kiln_bundle* bundle, const c
 KILN_API kiln_status kiln_bundle_function(const kiln_bundle* bundle, const char* name,
                                           kiln_function** function);
 
-/* From now on, any function whose program is one of the bundle's looks there before it compiles. */
+/* Likewise for a custom kernel. A template's name has its arguments: "scale<float, 4>". */
+KILN_API kiln_status kiln_bundle_kernel(const kiln_bundle* bundle, const char* name,
+                                        kiln_kernel** kernel);
+
+/* From now on, any function or kernel that the bundle holds looks there before it compiles. */
 KILN_API kiln_status kiln_bundle_install(const kiln_bundle* bundle);
 
 KILN_API void kiln_bundle_destroy(kiln_bundle* bundle);
 
 /* Custom kernels, in CUDA-style C++ */
-
-typedef struct kiln_kernel kiln_kernel;
 
 /* Each list ends with NULL, or is NULL. Later releases may add fields at the end. */
 typedef struct kiln_kernel_options {

@@ -10,6 +10,7 @@
 
 #include "base/error.hpp"
 #include "kiln/jit.hpp"
+#include "kiln/kernel.hpp"
 #include "kiln/kiln.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the C API's names.
@@ -23,6 +24,10 @@ struct kiln_tensor {
 
 struct kiln_function {
   kiln::Function value;
+};
+
+struct kiln_kernel {
+  kiln::Kernel value;
 };
 // NOLINTEND(readability-identifier-naming)
 

@@ -5,6 +5,7 @@
 struct kiln_bundle {
   kiln::Bundle value;
   std::vector<std::string> functions = value.functions();
+  std::vector<std::string> kernels = value.kernels();
   std::vector<std::string> targets = value.targets();
 };
 
@@ -29,6 +30,13 @@ kiln_status kiln_bundle_list_functions(const kiln_bundle* bundle, const char** n
   });
 }
 
+kiln_status kiln_bundle_list_kernels(const kiln_bundle* bundle, const char** names, size_t capacity,
+                                     size_t* count) {
+  return guarded([&] {
+    list_names(required(bundle, "bundle")->kernels, std::identity(), names, capacity, count);
+  });
+}
+
 kiln_status kiln_bundle_list_targets(const kiln_bundle* bundle, const char** names, size_t capacity,
                                      size_t* count) {
   return guarded([&] {
@@ -40,6 +48,10 @@ kiln_status kiln_bundle_function(const kiln_bundle* bundle, const char* name,
                                  kiln_function** function) {
   return create(function,
                 [&] { return required(bundle, "bundle")->value.function(or_empty(name)); });
+}
+
+kiln_status kiln_bundle_kernel(const kiln_bundle* bundle, const char* name, kiln_kernel** kernel) {
+  return create(kernel, [&] { return required(bundle, "bundle")->value.kernel(or_empty(name)); });
 }
 
 kiln_status kiln_bundle_install(const kiln_bundle* bundle) {

@@ -4,11 +4,6 @@
 #include "jit/c_api/boundary.hpp"
 #include "kiln/kernel.hpp"
 
-// NOLINTNEXTLINE(readability-identifier-naming): the C API's name.
-struct kiln_kernel {
-  kiln::Kernel value;
-};
-
 namespace kiln::c_api {
 namespace {
 

@@ -127,6 +127,9 @@ void bind_bundle(nb::module_& module) {
                     return Bundle::from_bytes(std::string(bytes.c_str(), bytes.size()));
                   })
       .def("functions", &Bundle::functions)
+      .def("kernels", &Bundle::kernels)
+      .def("kernel",
+           [](const Bundle& bundle, const std::string& name) { return bundle.kernel(name); })
       .def("targets", &Bundle::targets)
       .def("install", &Bundle::install)
       .def("program", [](const Bundle& bundle, const std::string& name, const JitOptions& options) {

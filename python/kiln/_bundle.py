@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from kiln import _core
 from kiln._function import Function, StrPath
+from kiln._kernel import Kernel
 
 
 class Bundle:
@@ -25,6 +26,10 @@ class Bundle:
         return self._bundle.functions()
 
     @property
+    def kernels(self) -> list[str]:
+        return self._bundle.kernels()
+
+    @property
     def targets(self) -> list[str]:
         return self._bundle.targets()
 
@@ -39,8 +44,12 @@ class Bundle:
         options = _core.JitOptions(in_place or {}, device=device)
         return Function(self._bundle.program(name, options))
 
+    def kernel(self, name: str = "") -> Kernel:
+        """Likewise for a custom kernel. A template's name has its arguments: "scale<float, 4>"."""
+        return Kernel(self._bundle.kernel(name))
+
     def install(self) -> None:
-        """From now on, any function whose program is one of these looks here before it compiles."""
+        """From now on, any of these functions and kernels looks here before it compiles."""
         self._bundle.install()
 
 
@@ -54,6 +63,7 @@ def compile_bundle(
 ) -> bytes:
     """The bytes of a `.kpack`, from each file's name and text. It needs no device.
 
+    A `.cu` or `.hip` file holds custom kernels, and any other a program.
     `dimensions` gives the least and the most of each named size.
     """
     ranges = dict(dimensions or {})

@@ -11,6 +11,7 @@ set_target_properties(test_c_api PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 
 set(bundle ${CMAKE_CURRENT_BINARY_DIR}/shift.kpack)
 add_test(NAME c_api_bundle COMMAND kiln_command compile ${CMAKE_CURRENT_SOURCE_DIR}/shift.kiln
+                                   ${CMAKE_CURRENT_SOURCE_DIR}/twice.cu
                                    --target cpu --dim N=1..8 -o ${bundle})
 add_test(NAME c_api COMMAND test_c_api emu:sm_80 ${bundle})
 set_tests_properties(c_api_bundle PROPERTIES FIXTURES_SETUP c_api_bundle)

@@ -21,6 +21,20 @@ static void check_shift(const kiln_function* shift) {
   kiln_tensor_destroy(y);
 }
 
+static void check_twice(const kiln_kernel* twice) {
+  float values[4] = {1, 2, 3, 4};
+  kiln_tensor* x = borrow(values, KILN_F32, 1, (int64_t[]){4}, NULL);
+  const kiln_kernel_argument arguments[2] = {{.tensor = x},
+                                             {.kind = KILN_ARGUMENT_INTEGER, .integer = 3}};
+  kiln_stream* stream = NULL;
+  CHECK(kiln_stream_default("cpu", &stream) == KILN_OK);
+  CHECK(kiln_kernel_launch(twice, stream, &(kiln_grid){.size = 3}, arguments, 2) == KILN_OK);
+  CHECK(kiln_stream_synchronize(stream) == KILN_OK);
+  CHECK(values[0] == 2 && values[1] == 4 && values[2] == 6 && values[3] == 4);
+  kiln_stream_destroy(stream);
+  kiln_tensor_destroy(x);
+}
+
 static void test_from_bytes(const char* path) {
   enum { ROOM = 1 << 20 };
   char* bytes = malloc(ROOM);
@@ -58,15 +72,22 @@ void test_bundles(const char* path) {
   CHECK(kiln_bundle_list_functions(bundle, NULL, 0, &count) == KILN_OK && count == 1);
   CHECK(kiln_bundle_list_functions(bundle, &name, 1, &count) == KILN_OK);
   CHECK(strcmp(name, "shift") == 0);
+  CHECK(kiln_bundle_list_kernels(bundle, &name, 1, &count) == KILN_OK);
+  CHECK(count == 1 && strcmp(name, "twice") == 0);
   CHECK(kiln_bundle_list_targets(bundle, &name, 1, &count) == KILN_OK);
   CHECK(count == 1 && strncmp(name, "cpu", 3) == 0);
 
   kiln_function* shift = NULL;
   CHECK_FAILS(kiln_bundle_function(bundle, "scale", &shift), KILN_ERROR_ARGUMENT, "shift");
   CHECK(kiln_bundle_function(bundle, NULL, &shift) == KILN_OK);
+  kiln_kernel* twice = NULL;
+  CHECK_FAILS(kiln_bundle_kernel(bundle, "thrice", &twice), KILN_ERROR_ARGUMENT, "twice");
+  CHECK(kiln_bundle_kernel(bundle, NULL, &twice) == KILN_OK);
   kiln_bundle_destroy(bundle);
   check_shift(shift);
+  check_twice(twice);
   kiln_function_destroy(shift);
+  kiln_kernel_destroy(twice);
 
   test_from_bytes(path);
   CHECK(statistics().compiled == before.compiled);

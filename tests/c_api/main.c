@@ -1,5 +1,5 @@
 /* The C API, from C99, through the shared library: test_c_api GPU [BUNDLE].
- * Without the bundle of shift.kiln, it runs only what uses the GPU, which may be emulated. */
+ * Without the bundle of this folder's sources, it runs only what uses the GPU, real or emulated. */
 #include <stdio.h>
 
 #include "check.h"

@@ -77,3 +77,19 @@ def test_a_traced_function_goes_through_a_bundle(tmp_path):
     with pytest.raises(kiln.Error) as caught:
         kiln.Bundle.from_bytes(content[:-1])
     assert caught.value.kind == "io"
+
+
+def test_a_custom_kernel_goes_through_a_bundle():
+    source = "__global__ void halve(float* x) { x[threadIdx.x] /= 2; }"
+    bundle = kiln.Bundle.from_bytes(kiln.compile_bundle({"halve.cu": source}, ["cpu"]))
+    assert (bundle.functions, bundle.kernels) == ([], ["halve"])
+    with pytest.raises(kiln.Error, match="halve"):
+        bundle.kernel("double")
+
+    x = np.array([2, 4, 6, 8], np.float32)
+    kiln.set_option("no_compile", "1")
+    try:
+        bundle.kernel().launch(x, blocks=1, threads=3)
+    finally:
+        kiln.set_option("no_compile", "0")
+    assert x.tolist() == [1, 2, 3, 8]

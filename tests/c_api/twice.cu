@@ -1,0 +1,6 @@
+__global__ void twice(float* x, int count) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < count) {
+    x[i] *= 2;
+  }
+}
