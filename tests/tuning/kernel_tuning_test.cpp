@@ -14,8 +14,12 @@ constexpr std::string_view kWaysSource = R"(
 __global__ void twice(kiln::Span<const float> x, kiln::Span<float> y, kiln::Span<int> used) {
   static_assert(WAY != 4, "this way does not compile");
   const long long i = kiln::thread_index();
-  for (volatile int delay = 0; delay < (WAY == 0 ? 3000 : 0); delay = delay + 1) {}
-  if (i < x.size() + (WAY == 2 ? -1 : WAY == 3)) y[i] = 2 * x[i];
+  if (i < x.size() + (WAY == 2 ? -1 : WAY == 3)) {
+    float value = x[i];
+    // The result needs this loop, or ptxas would remove it, even with a volatile counter.
+    for (int delay = 0; delay < (WAY == 0 ? 10000 : 0); ++delay) value = fmaxf(value, value - 1);
+    y[i] = 2 * value;
+  }
   if (i == 0) KILN_ASSERT(used[0] == 0), used[0] += 1;
 })";
 

@@ -10,6 +10,7 @@
 #include "jit/tuning/tuner.hpp"
 #include "ops/program_text.hpp"
 #include "tests/support/failures.hpp"
+#include "tests/support/fixtures.hpp"
 #include "tests/support/program.hpp"
 
 namespace kiln::test {
@@ -232,7 +233,7 @@ TEST_SUITE("no device") {
 
   // The fixture stands for users' files: it must never be changed or renamed.
   TEST_CASE_FIXTURE(OwnStore, "a result of version 1 is found and read") {
-    std::filesystem::copy(KILN_TUNING_FIXTURES, folder.path());
+    std::filesystem::copy(fixtures_folder() + "/tuning", folder.path());
     const TuningStore store = TuningStore::from_environment();
     const detail::TuningSubject subject = {"Example GPU", "example compiler 1.0", "0123abcd"};
     const detail::TuningRecord record = store.read(subject).value_or(detail::TuningRecord());
