@@ -21,7 +21,7 @@ Handle exported_as(std::string_view exported) {
   if (exported.size() != sizeof handle) {
     fail(ErrorKind::argument, "open_shared: the handle is damaged, or is another kind of device's");
   }
-  std::memcpy(&handle, exported.data(), sizeof handle);
+  std::memcpy(&handle, exported.data(), exported.size());
   return handle;
 }
 

@@ -154,10 +154,11 @@ class Names:
 
 
 def by_folder(sources: Iterable[Path]) -> list[list[Path]]:
-    """The sources of a folder always compile together, as the Release build has them do."""
+    """The sources of a folder compile together, as in the Release build, but each program apart."""
     folders = defaultdict(list)
     for source in sources:
-        folders[source.parent, source.suffix].append(source)
+        unit = source if "main" in declared_names(source) else source.parent
+        folders[unit, source.suffix].append(source)
     return list(folders.values())
 
 

@@ -195,9 +195,13 @@ def load_peer(case: str, folder: Path, device: str) -> Peer:
     return kinds[case.split("/")[0]](folder, device)
 
 
-@fresh_cache()
 def time_peer(peer: Peer, *, compiles: bool) -> Timing:
     """From an empty cache and by the host's clock, as Kiln's side is."""
+    with fresh_cache():
+        return _time_calls(peer, compiles=compiles)
+
+
+def _time_calls(peer: Peer, *, compiles: bool) -> Timing:
     is_gpu = peer.device != "cpu"
     torch._dynamo.reset()
     gc.collect()

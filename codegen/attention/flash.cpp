@@ -120,7 +120,7 @@ void launch_flash(const Problem& problem, const Unit& unit, const FlashShape& sh
   const ir::Indices grid = {size_of(batch), tiles,
                             ceil_div(problem.channels().extent, shape.channels)};
   writer.launch(
-      product(grid), shape.waves() * writer.target().wave, shape.name(unit),
+      product(grid), std::int64_t{shape.waves()} * writer.target().wave, shape.name(unit),
       [&](const Index& block) {
         const ir::Indices place = unflatten(block, grid);
         const ir::Indices batch_position = unflatten(place[0], extents_of(batch));

@@ -82,7 +82,7 @@ std::optional<Definition> read_kernel(const Tokens& tokens, std::size_t head, st
     const Token& before = tokens[place - 1];
     const std::size_t close = std::min(closing_bracket(tokens, place), brace);
     if (before == "__launch_bounds__") {
-      definition.launch_bounds = {token.text.data(), tokens[close].text.data() + 1};
+      definition.launch_bounds = {token.text.begin(), tokens[close].text.begin() + 1};
     } else if (global && before.is_name() && !is_attribute(before) && before != "noexcept") {
       definition.name = before.text;
       definition.parameter_names = parameter_names(tokens, place);

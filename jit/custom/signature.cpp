@@ -78,7 +78,7 @@ template <class Plain>
 Plain take_plain(std::string_view& bytes) {
   ensure(bytes.size() >= sizeof(Plain), "a kernel's signature is cut short");
   Plain value;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   bytes.remove_prefix(sizeof value);
   return value;
 }

@@ -89,7 +89,7 @@ def test_a_size_that_the_program_cannot_take_shows_the_place(kiln, program, subc
 
 
 def test_an_unknown_subcommand_lists_those_that_there_are(kiln):
-    assert "bench or devices, but found 'rnu'" in kiln.error("rnu", "p.kiln", status=2)
+    assert "devices, cache or serve, but found 'rnu'" in kiln.error("rnu", "p.kiln", status=2)
 
 
 def test_assembly_counts_as_compiling(kiln, program, monkeypatch):

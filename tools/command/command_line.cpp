@@ -29,7 +29,7 @@ The exit status is 0, 1 for a failure, or 2 for a malformed command line.)";
 
 constexpr const char* kExpectedSubcommand =
     "expected a subcommand: run, emit, compile, inspect, tune, bench, profile, devices, "
-    " cache or serve";
+    "cache or serve";
 
 /// The words that are checked after CLI11 has sorted them.
 struct Words {
