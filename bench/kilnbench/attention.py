@@ -51,6 +51,18 @@ def _exact(definition: Callable[..., Tensor]) -> Peer:
     return lambda *inputs: definition(*map(Tensor.double, inputs))
 
 
+def _operations(keeps: Keeps | None) -> Callable[..., float]:
+    """Each key that counts takes a multiplication and an addition in each of two products."""
+
+    def count(q: Tensor, k: Tensor, _v: Tensor) -> float:
+        if keeps is None:
+            return 4 * int(k.shape[-2])
+        queries, keys = (torch.arange(x.shape[-2], device=x.device) for x in (q, k))
+        return 4 * int(keeps(queries[:, None], keys).sum()) / len(queries)
+
+    return count
+
+
 def _fused(name: str, *, causal: bool = False) -> Case:
     """PyTorch's own choice of kernel is `eager`, and its two fastest are peers too."""
 
@@ -68,7 +80,7 @@ def _fused(name: str, *, causal: bool = False) -> Case:
         "flash2": partial(only, SDPBackend.FLASH_ATTENTION),
         "cudnn": partial(only, SDPBackend.CUDNN_ATTENTION),
     }
-    exact = _exact(partial(_by_definition, keeps=_is_earlier if causal else None))
+    keeps = _is_earlier if causal else None
     return Case(
         name,
         Program.load(name),
@@ -76,7 +88,8 @@ def _fused(name: str, *, causal: bool = False) -> Case:
         other_peers=peers,
         compiles=False,
         is_product=True,
-        exact=exact,
+        exact=_exact(partial(_by_definition, keeps=keeps)),
+        operations=_operations(keeps),
     )
 
 
@@ -118,6 +131,7 @@ ATTENTION_CASES = {
             is_product=True,
             exact=_exact(_windowed),
             compiled_peers={"flex": _flex},
+            operations=_operations(_is_in_window),
         ),
         _fused("attn_decode"),
     )

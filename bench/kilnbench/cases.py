@@ -26,9 +26,9 @@ class Case:
     is_product: bool = False
     exact: Peer | None = None  # From the inputs as they are, the results in f64.
     for_peers: Callable[..., tuple[Tensor, ...]] = lambda *inputs: inputs  # In their own format.
-    compiled_peers: Mapping[str, Peer] = field(
-        default_factory=dict
-    )  # Slow to start, as `compiles`.
+    compiled_peers: Mapping[str, Peer] = field(default_factory=dict)  # Slow to start.
+    # From the inputs: the multiplications and additions that go into one element of the result.
+    operations: Callable[..., float] = lambda *inputs: 0
 
 
 @dataclass(frozen=True)

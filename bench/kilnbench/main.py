@@ -10,12 +10,13 @@ from pathlib import Path
 
 from kilnbench import BUILD, report, trials
 from kilnbench.measuring import Outcome
+from kilnbench.neighbours import neighbours
 from kilnbench.trials import Trial
 from kilnbench.worker import NoMachineError, Settings, run_trials
 
 # The rounds and the pause in seconds: the yardstick's, and a brisker pace for the long sweeps.
 YARDSTICK_PACE = (9, 0.05)
-SWEEP_PACE = (5, 0.01)
+SWEEP_PACE = (3, 0.01)
 
 
 def _positive(text: str) -> int:
@@ -33,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     mode("--quick", action="store_true", help="time Kiln alone, against cases.tsv")
     mode("--named", action="store_true", help="named dimensions against fixed ones")
     mode("--checked", action="store_true", help="bounds checks against none")
-    mode("--neighbours", action="store_true", help="other sizes, dtypes and views against a copy")
+    mode("--neighbours", action="store_true", help="each case at other sizes and dtypes")
     mode("--shapes", action="store_true", help="matmuls of random sizes against cuBLAS")
     add("--eager", action="store_true", help="leave torch.compile out, which saves minutes")
     add("--tune", action="store_true", help="tune each matmul, and time it untuned as well")
@@ -53,7 +54,7 @@ def _choose_trials(parser: argparse.ArgumentParser, options: argparse.Namespace)
     elif options.checked:
         known = list(trials.bounds_checks())
     elif options.neighbours:
-        known = list(trials.neighbours())
+        known = list(neighbours())
     elif options.shapes:
         known = list(trials.random_shapes())
     else:
@@ -67,6 +68,8 @@ def _choose_trials(parser: argparse.ArgumentParser, options: argparse.Namespace)
         if not any(matches(trial, pattern) for trial in known):
             parser.error(f"no case is called '{pattern}'; --list shows them")
     chosen = [trial for trial in known if any(matches(trial, pattern) for pattern in patterns)]
+    needed = {name for trial in chosen for name in (trial.name, trial.base)}
+    chosen = [trial for trial in known if trial.name in needed]
     if options.tune:
         chosen = [trial.tuned(options.candidates) for trial in chosen]
     if options.eager:
@@ -108,7 +111,7 @@ def main() -> int:
         options.rounds or rounds,
         pause,
         options.timeout,
-        compiles_ahead=options.shapes,
+        compiles_ahead=options.shapes or options.neighbours,
     )
     try:
         results = run(chosen, settings, options.json)

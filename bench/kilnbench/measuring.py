@@ -3,6 +3,7 @@
 import math
 import os
 import tempfile
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -12,7 +13,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from kilnbench.binding import Function, KilnError
+from kilnbench.binding import Function
 from kilnbench.cases import Case, Peer
 from kilnbench.checking import WrongResultError, as_bytes, as_list, check, poison
 from kilnbench.dtypes import DTYPES
@@ -24,6 +25,10 @@ from kilnbench.trials import CHECKED, Trial, View
 ROTATED_BYTES = 400 << 20
 MIN_SETS, MAX_SETS = 4, 64
 
+# An H100's best rates in a µs: bytes, and operations by the size of an element.
+PEAK_BYTES = 3.11e6
+PEAK_OPERATIONS = {1: 1608e6, 2: 804e6, 4: 67e6, 8: 67e6}
+
 InputSets = Sequence[Sequence[Tensor]]
 
 
@@ -31,6 +36,8 @@ InputSets = Sequence[Sequence[Tensor]]
 class Outcome:
     us: dict[str, float] = field(default_factory=dict)
     bytes: int = 0  # Read and written by one call.
+    floor_us: float = 0  # What its bytes or its operations take at the peak rate, if longer.
+    seconds: float = 0  # That the whole trial took.
     launches: dict[str, int] = field(default_factory=dict)
     compile_ms: dict[str, float] = field(default_factory=dict)  # Unless the cache had it all.
     plans: dict[str, str] = field(default_factory=dict)
@@ -56,7 +63,9 @@ def random_input(parameter: Parameter, view: View, device: torch.device) -> Tens
     return draw(*shape)
 
 
-def _input_sets(trial: Trial, device: torch.device) -> tuple[InputSets, int]:
+def _input_sets(trial: Trial, device: torch.device) -> tuple[InputSets, Outcome]:
+    """Also an outcome that says how much work a call is."""
+
     def draw() -> list[Tensor]:
         return [random_input(p, trial.view, device) for p in trial.case.program.parameters]
 
@@ -65,7 +74,10 @@ def _input_sets(trial: Trial, device: torch.device) -> tuple[InputSets, int]:
     results = as_list(trial.case.eager(*trial.case.for_peers(*first)))
     moved = sum(tensor.nbytes for tensor in first + results)
     count = max(MIN_SETS, min(MAX_SETS, ROTATED_BYTES // moved))
-    return [first] + [draw() for _ in range(count - 1)], moved
+    operations = trial.case.operations(*first) * results[0].numel()
+    floor_us = max(moved / PEAK_BYTES, operations / PEAK_OPERATIONS[first[0].itemsize])
+    work = Outcome(bytes=moved, floor_us=round(floor_us, 3))
+    return [first] + [draw() for _ in range(count - 1)], work
 
 
 def _peer_calls(case: Case, sets: InputSets) -> dict[str, list[Call]]:
@@ -97,10 +109,9 @@ class _Race:
         self._trial = trial
         self._machine = machine
         self._owner = owner
-        self._sets, moved = _input_sets(trial, machine.device)
+        self._sets, self._outcome = _input_sets(trial, machine.device)
         self._replays: dict[str, Replay] = {}
         self._kept: list[object] = []  # A graph does not keep the tensors that it uses alive.
-        self._outcome = Outcome(bytes=moved)
 
     def enter_kiln(self, name: str, text: str) -> None:
         machine, inputs = self._machine, self._sets[0]
@@ -159,8 +170,8 @@ def compile_ahead(trials: Sequence[Trial], machine: Machine) -> None:
 
     def prepare(trial: Trial) -> None:
         program = trial.case.program
-        inputs = [random_input(p, trial.view, machine.device) for p in program.parameters]
-        with ExitStack() as owner, suppress(KilnError):
+        with ExitStack() as owner, suppress(RuntimeError):
+            inputs = [random_input(p, trial.view, machine.device) for p in program.parameters]
             Function(machine.kiln, program.text(), owner).prepare(inputs)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
@@ -168,6 +179,7 @@ def compile_ahead(trials: Sequence[Trial], machine: Machine) -> None:
 
 
 def measure(trial: Trial, machine: Machine, rounds: int, pause: float) -> Outcome:
+    start = time.perf_counter()
     with ExitStack() as owner:
         # What was tuned before must not count as untuned, and the user's results are left alone.
         os.environ["KILN_TUNING_DIR"] = owner.enter_context(tempfile.TemporaryDirectory())
@@ -175,4 +187,6 @@ def measure(trial: Trial, machine: Machine, rounds: int, pause: float) -> Outcom
         for name, named_axis in trial.forms.items():
             contest.enter_kiln(name, trial.case.program.text(named_axis))
         contest.enter_rivals()
-        return contest.run(rounds, pause)
+        outcome = contest.run(rounds, pause)
+    outcome.seconds = round(time.perf_counter() - start, 2)
+    return outcome

@@ -77,19 +77,38 @@ def _gated_mlp(x: Tensor, gate: Tensor, up: Tensor) -> Tensor:
     return functional.silu(x @ gate.T) * (x @ up.T)
 
 
-def _conv3x3(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
-    y = functional.conv2d(x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), b, padding=1)
-    return y.relu().permute(0, 2, 3, 1)
+def convolution(*, stride: int, padding: int) -> Case:
+    """conv3x3, with these arguments. Its tensors have their channels last."""
 
+    def eager(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
+        y = functional.conv2d(x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), b, stride, padding)
+        return y.relu().permute(0, 2, 3, 1)
 
-def _conv3x3_cudnn(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
-    image, filters = x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2)
-    y = torch.cudnn_convolution_relu(image, filters, b, (1, 1), (1, 1), (1, 1), 1)
-    return y.permute(0, 2, 3, 1)
+    def fused(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
+        image, filters = x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2)
+        y = torch.cudnn_convolution_relu(image, filters, b, [stride] * 2, [padding] * 2, [1, 1], 1)
+        return y.permute(0, 2, 3, 1)
+
+    case = _product("conv3x3", eager, compiles=True)
+    source = case.program.source.replace("padding=1", f"stride={stride}, padding={padding}")
+    return replace(
+        case,
+        program=replace(case.program, source=source),
+        other_peers={"cudnn_fused": fused},
+        operations=lambda _x, w, _b: 2 * w[0].numel(),
+    )
 
 
 def _product(name: str, eager: Peer, *, compiles: bool = False, exact: Peer | None = None) -> Case:
-    return Case(name, Program.load(name), eager, is_product=True, compiles=compiles, exact=exact)
+    return Case(
+        name,
+        Program.load(name),
+        eager,
+        is_product=True,
+        compiles=compiles,
+        exact=exact,
+        operations=lambda left, *_: 2 * left.shape[-1],
+    )
 
 
 PRODUCT_CASES = {
@@ -111,11 +130,11 @@ PRODUCT_CASES = {
             _product("linear_gelu", _linear_gelu, compiles=True),
             other_peers={"cublaslt": _linear_gelu_cublaslt},
         ),
-        _product("gated_mlp", _gated_mlp, compiles=True),
         replace(
-            _product("conv3x3", _conv3x3, compiles=True),
-            other_peers={"cudnn_fused": _conv3x3_cudnn},
+            _product("gated_mlp", _gated_mlp, compiles=True),
+            operations=lambda x, *_: 4 * x.shape[-1],
         ),
+        convolution(stride=1, padding=1),
     )
 }
 

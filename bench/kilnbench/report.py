@@ -22,6 +22,7 @@ COLUMNS = (
     "against",
     "its_us",
     "ratio",
+    "of_base",
     "must_reach",
     "floor_us",
     "of_floor",
@@ -33,6 +34,8 @@ Results = Sequence[tuple[Trial, Outcome]]
 def write_json(file: Path, card: str, results: Results) -> None:
     """Replaces the file whole, so that a run that is cut short leaves a valid one."""
     cases = {trial.name: asdict(outcome) for trial, outcome in results}
+    for name, rate in rates_against_base(results).items():
+        cases[name]["of_base"] = round(rate, 3)
     for case in cases.values():
         if "kiln" in case["us"] and UNTUNED not in case["plans"]:  # It was not tuned.
             case["us"][UNTUNED] = case["us"]["kiln"]
@@ -58,7 +61,21 @@ def _best_rival(trial: Trial, outcome: Outcome) -> tuple[str, float] | None:
     return None
 
 
-def _rows(trial: Trial, outcome: Outcome) -> Iterator[dict[str, str]]:
+def rates_against_base(results: Results) -> dict[str, float]:
+    """For each neighbour: how near it comes to its floor, over how near its case comes."""
+    rates = {
+        trial.name: outcome.floor_us / outcome.us["kiln"]
+        for trial, outcome in results
+        if "kiln" in outcome.us
+    }
+    return {
+        trial.name: rates[trial.name] / rates[trial.base]
+        for trial, _ in results
+        if trial.name in rates and trial.base in rates and rates[trial.base]
+    }
+
+
+def _rows(trial: Trial, outcome: Outcome, of_base: float | None) -> Iterator[dict[str, str]]:
     for subject in _subjects(trial):
         row = {"case": trial.name if subject == "kiln" else f"{trial.name} {subject}"}
         us = outcome.us.get(subject)
@@ -78,6 +95,8 @@ def _rows(trial: Trial, outcome: Outcome) -> Iterator[dict[str, str]]:
             if trial.must_reach:
                 verdict = "ok" if ratio >= trial.must_reach else "SHORT"
                 row["must_reach"] = f"{trial.must_reach:.2f} {verdict}"
+        if of_base is not None:
+            row["of_base"] = f"{of_base:.2f}"
         if trial.goal:
             row["floor_us"] = f"{trial.goal.floor_us:.1f}"
             row["of_floor"] = f"{trial.goal.floor_us / us:.0%}"
@@ -92,7 +111,8 @@ def progress(trial: Trial, outcome: Outcome) -> str:
 
 def table(results: Results) -> str:
     """`ratio` is the rival's time over Kiln's, so more is better."""
-    rows = [row for result in results for row in _rows(*result)]
+    rates = rates_against_base(results)
+    rows = [row for trial, each in results for row in _rows(trial, each, rates.get(trial.name))]
     columns = [name for name in COLUMNS if any(name in row for row in rows)]
     lines = [columns] + [[row.get(name, "") for name in columns] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

@@ -11,12 +11,13 @@ from kilnbench.products import PRODUCT_CASES, random_products
 # How inputs lie in memory: as allocated, one element on from that, or as `wider[..., 1:]`.
 View = Literal["dense", "offset", "sliced"]
 
+ALL_CASES = CASES | PRODUCT_CASES | ATTENTION_CASES
+
 UNTUNED = "kiln_untuned"
 CHECKED = "checked"  # The form that has bounds checks.
 
 WIDTHS = (8, 17, 32, 64, 100, 128, 200, 255, 300, 768, 769, 1000, 2049, 3000, 4096, 4097, 8192)
 ROW_CASE_ELEMENTS = 1 << 26
-SMALLEST_ODD_SIZE = 256  # Smaller sizes, such as a head's, are part of what a case means.
 CPU_SHRINK = 16
 CPU_PRODUCT_SHRINK = 4
 SMALLEST_SHRUNK_SIZE = 8  # Of a product. Smaller ones, such as a vector's 1, are kept.
@@ -35,6 +36,7 @@ class Trial:
     goal: Goal | None = None
     must_reach: float | None = None
     candidates: int = 0  # If any, the form "kiln" is tuned among that many.
+    base: str | None = None  # The trial whose neighbour this is.
 
     def shrunk(self, factor: int) -> "Trial":
         """With the leading size divided, or all of a product's. The goal no longer applies."""
@@ -66,7 +68,7 @@ class Trial:
         """
         if self.case.is_product:
             program = self.case.program
-            if program.parameters[0].dtype == "bf16":
+            if program.parameters[0].dtype == "bf16" and in_f32:
                 program = program.with_dtype("f32")
             return replace(self, case=replace(self.case, program=program)).shrunk(
                 CPU_PRODUCT_SHRINK
@@ -84,7 +86,7 @@ class Trial:
 def yardstick(*, quick: bool) -> Iterator[Trial]:
     """Each case against the peers or, if `quick`, alone."""
     goals = read_goals()
-    for name, case in (CASES | PRODUCT_CASES | ATTENTION_CASES).items():
+    for name, case in ALL_CASES.items():
         goal = goals[name]
         yield Trial(name, case, "none" if quick else "peers", goal=goal, must_reach=goal.must_reach)
 
@@ -109,16 +111,3 @@ def bounds_checks() -> Iterator[Trial]:
     """Each memory-bound case with bounds checks, against itself without."""
     for name, case in CASES.items():
         yield Trial(name, case, "none", {"plain": None, CHECKED: None}, must_reach=1 / 1.05)
-
-
-def neighbours() -> Iterator[Trial]:
-    """Each case with odd sizes, in another dtype and on unaligned views, against a copy."""
-    for name, case in CASES.items():
-        program = case.program
-        odd = program.with_sizes(lambda n: (n + 1) | 1 if n >= SMALLEST_ODD_SIZE else n)
-        yield Trial(f"{name}/odd", replace(case, program=odd), "copy")
-        dtype = case.other_dtype or ("bf16" if program.parameters[0].dtype == "f32" else "f32")
-        yield Trial(f"{name}/{dtype}", replace(case, program=program.with_dtype(dtype)), "copy")
-        yield Trial(f"{name}/offset", case, "copy", view="offset")
-        if len(program.parameters[0].shape) > 1:
-            yield Trial(f"{name}/sliced", case, "copy", view="sliced")

@@ -5,7 +5,7 @@ import multiprocessing
 import traceback
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -67,6 +67,7 @@ def run_trials(trials: Iterable[Trial], settings: Settings) -> Iterator[tuple[st
         child = context.Process(target=_work, args=(list(waiting), settings, sender))
         child.start()
         sender.close()
+        settings = replace(settings, compiles_ahead=False)  # The next child finds the cache full.
         try:
             card = answer = _receive(receiver, settings.timeout)
             if isinstance(card, _Failure):
