@@ -1,6 +1,5 @@
 """What a case is: a program, and the same maths in PyTorch. Also those bound by memory."""
 
-import csv
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -8,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from kilnbench import BENCH
 from kilnbench.programs import Program
 
 Peer = Callable[..., Tensor | tuple[Tensor, ...]]
@@ -29,29 +27,6 @@ class Case:
     compiled_peers: Mapping[str, Peer] = field(default_factory=dict)  # Slow to start.
     # From the inputs: the multiplications and additions that go into one element of the result.
     operations: Callable[..., float] = lambda *inputs: 0
-
-
-@dataclass(frozen=True)
-class Goal:
-    """A row of cases.tsv, which holds for an H100 80GB HBM3."""
-
-    best_peer: str
-    peer_us: float
-    floor_us: float
-    must_reach: float
-
-
-def read_goals() -> dict[str, Goal]:
-    with (BENCH / "cases.tsv").open(encoding="utf-8") as file:
-        return {
-            row["case"]: Goal(
-                row["best_peer"],
-                float(row["peer_us"]),
-                float(row["floor_us"]),
-                float(row["must_reach"]),
-            )
-            for row in csv.DictReader(file, delimiter="\t")
-        }
 
 
 def _softmax(x: Tensor) -> Tensor:

@@ -8,10 +8,13 @@ import sys
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+import torch
+
 from kilnbench import BUILD, report, trials
 from kilnbench.measuring import Outcome
 from kilnbench.neighbours import neighbours
 from kilnbench.trials import Trial
+from kilnbench.warming import warm_compilers
 from kilnbench.worker import NoMachineError, Settings, run_trials
 
 # The rounds and the pause in seconds: the yardstick's, and a brisker pace for the long sweeps.
@@ -106,13 +109,10 @@ def main() -> int:
     is_sweep = options.named or options.neighbours or options.shapes
     rounds, pause = SWEEP_PACE if is_sweep else YARDSTICK_PACE
     settings = Settings(
-        options.library,
-        options.device,
-        options.rounds or rounds,
-        pause,
-        options.timeout,
-        compiles_ahead=options.shapes or options.neighbours,
+        options.library, options.device, options.rounds or rounds, pause, options.timeout
     )
+    torch.backends.cudnn.benchmark = not is_sweep  # Whether cuDNN times its kernels, or guesses.
+    warm_compilers(chosen, options.library, options.device, options.timeout)
     try:
         results = run(chosen, settings, options.json)
     except NoMachineError as error:

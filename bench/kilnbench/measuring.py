@@ -16,6 +16,7 @@ from torch import Tensor
 from kilnbench.binding import Function
 from kilnbench.cases import Case, Peer
 from kilnbench.checking import WrongResultError, as_bytes, as_list, check, poison
+from kilnbench.compilers import compiled_peer, compiled_peer_names
 from kilnbench.dtypes import DTYPES
 from kilnbench.machines import Call, Machine, Replay, race
 from kilnbench.programs import Parameter
@@ -39,7 +40,6 @@ class Outcome:
     floor_us: float = 0  # What its bytes or its operations take at the peak rate, if longer.
     seconds: float = 0  # That the whole trial took.
     launches: dict[str, int] = field(default_factory=dict)
-    compile_ms: dict[str, float] = field(default_factory=dict)  # Unless the cache had it all.
     plans: dict[str, str] = field(default_factory=dict)
     tuning: list[str] = field(default_factory=list)  # What the tuner said.
     errors: dict[str, str] = field(default_factory=dict)  # By contender.
@@ -81,16 +81,10 @@ def _input_sets(trial: Trial, device: torch.device) -> tuple[InputSets, Outcome]
 
 
 def _peer_calls(case: Case, sets: InputSets) -> dict[str, list[Call]]:
-    peers: dict[str, Peer] = {"eager": case.eager, **case.other_peers, **case.compiled_peers}
-    if case.compiles:
+    peers: dict[str, Peer] = {"eager": case.eager, **case.other_peers}
+    if names := compiled_peer_names(case, on_gpu=sets[0][0].is_cuda):
         torch.compiler.reset()
-        peers["compile"] = torch.compile(case.eager, dynamic=False)
-        if sets[0][0].is_cuda:
-            # PyTorch keeps compiled code by function, so each mode gets a function of its own.
-            def tuned(*inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
-                return case.eager(*inputs)
-
-            peers["tuned"] = torch.compile(tuned, dynamic=False, mode="max-autotune-no-cudagraphs")
+        peers |= {name: compiled_peer(case, name) for name in names}
     theirs = [case.for_peers(*inputs) for inputs in sets]
     return {name: [partial(peer, *inputs) for inputs in theirs] for name, peer in peers.items()}
 
@@ -126,8 +120,6 @@ class _Race:
         first = self._run_poisoned(calls[0], results[0])
         after = machine.kiln.statistics()
         self._outcome.launches[name] = after.launches - before.launches
-        if seconds := after.compiler_seconds - before.compiler_seconds:
-            self._outcome.compile_ms[name] = round(seconds * 1e3, 1)
         self._replays[name] = machine.record(calls)
         replayed = self._run_poisoned(self._replays[name], results[0])
         try:
@@ -172,7 +164,9 @@ def compile_ahead(trials: Sequence[Trial], machine: Machine) -> None:
         program = trial.case.program
         with ExitStack() as owner, suppress(RuntimeError):
             inputs = [random_input(p, trial.view, machine.device) for p in program.parameters]
-            Function(machine.kiln, program.text(), owner).prepare(inputs)
+            for name, named_axis in trial.forms.items():
+                text = program.text(named_axis)
+                Function(machine.kiln, text, owner, checks_bounds=name == CHECKED).prepare(inputs)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         list(pool.map(prepare, trials))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
-from kilnbench.cases import CASES, Case, read_goals
+from kilnbench.cases import CASES, Case
+from kilnbench.goals import read_goals
 from kilnbench.products import PRODUCT_CASES, convolution
 from kilnbench.trials import ALL_CASES, Trial
 

@@ -18,7 +18,6 @@ COLUMNS = (
     "untuned_us",
     "TB/s",
     "kernels",
-    "compile_ms",
     "against",
     "its_us",
     "ratio",
@@ -87,8 +86,6 @@ def _rows(trial: Trial, outcome: Outcome, of_base: float | None) -> Iterator[dic
             row["untuned_us"] = f"{outcome.us[UNTUNED]:.1f}" if UNTUNED in outcome.us else "WRONG"
         row["TB/s"] = f"{outcome.bytes / us / 1e6:.3f}"
         row["kernels"] = str(outcome.launches[subject])
-        if compile_ms := outcome.compile_ms.get(subject) or outcome.compile_ms.get(UNTUNED):
-            row["compile_ms"] = f"{compile_ms:.0f}"
         if rival := _best_rival(trial, outcome):
             ratio = rival[1] / us
             row |= {"against": rival[0], "its_us": f"{rival[1]:.1f}", "ratio": f"{ratio:.3f}"}
@@ -123,14 +120,15 @@ def table(results: Results) -> str:
 
 
 def against_each_peer(results: Results) -> str:
-    """For each rival of the form "kiln": the geometric mean of the ratios, and the lowest."""
+    """For each rival of the form "kiln", and for the best: the ratios' geomean, and the lowest."""
     ratios: dict[str, dict[str, float]] = {}
     for trial, outcome in results:
-        for rival, us in outcome.us.items():
+        best = _best_rival(trial, outcome)
+        for rival, us in (outcome.us | ({"the best": best[1]} if best else {})).items():
             if "kiln" in outcome.us and rival != "kiln":
                 ratios.setdefault(rival, {})[trial.name] = us / outcome.us["kiln"]
     return "\n".join(
         f"against {rival}: geomean {statistics.geometric_mean(each.values()):.2f} over {len(each)} "
         f"cases, lowest {min(each.values()):.2f} ({min(each, key=each.__getitem__)})"
-        for rival, each in ratios.items()
+        for rival, each in sorted(ratios.items(), key=lambda item: item[0] == "the best")
     )

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kilnbench.attention import ATTENTION_CASES
-from kilnbench.cases import CASES, ROW_CASES, Case, Goal, read_goals
+from kilnbench.cases import CASES, ROW_CASES, Case
+from kilnbench.goals import Goal, read_goals
 from kilnbench.products import PRODUCT_CASES, random_products
 
 # How inputs lie in memory: as allocated, one element on from that, or as `wider[..., 1:]`.

@@ -23,7 +23,7 @@ class Settings:
     rounds: int
     pause: float  # In seconds, as is the timeout.
     timeout: float
-    compiles_ahead: bool = False
+    compiles_ahead: bool = True
 
 
 @dataclass(frozen=True)
