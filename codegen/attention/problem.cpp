@@ -1,5 +1,7 @@
 #include "codegen/attention/problem.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
