@@ -52,7 +52,8 @@ endfunction()
 # Hidden visibility leaves out what other libraries' headers mark as visible, such as the standard
 # library's templates. This hides those too.
 function(kiln_export_only_own_symbols target)
-  set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+  set(script ${PROJECT_BINARY_DIR}/exports.map)
+  configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map.in ${script} @ONLY)
   target_link_options(${target} PRIVATE LINKER:--version-script=${script})
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
 endfunction()

@@ -2,6 +2,7 @@
 
 #include "base/scalar.hpp"
 #include "kiln/jit.hpp"
+#include "kiln/precompile.hpp"
 
 namespace kiln::detail {
 
@@ -17,6 +18,10 @@ struct JitAccess {
   static FunctionState& state(const Function& function) { return *function.state_; }
 
   static Function wrap(std::shared_ptr<FunctionState> state) { return Function(std::move(state)); }
+
+  static Precompilation wrap(std::shared_ptr<PrecompileJob> job) {
+    return Precompilation(std::move(job));
+  }
 };
 
 }  // namespace kiln::detail

@@ -1,6 +1,6 @@
-#include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/limits.hpp"
+#include "jit/access.hpp"
 #include "jit/from_graph.hpp"
 #include "jit/function_state.hpp"
 #include "kiln/jit.hpp"
@@ -23,12 +23,10 @@ Function Function::load(const std::filesystem::path& file, std::string_view name
       detail::Program::parse({std::move(text), file.string(), std::string(name)}), options);
 }
 
-Function Function::trace(Body body, std::optional<int> arity, const JitOptions& options) {
-  if (!body || arity.value_or(0) < 0) {
-    fail(ErrorKind::argument, "a traced function needs a body, and an arity that is not negative");
-  }
-  return Function(std::make_shared<detail::FunctionState>(
-      detail::traced_source(std::move(body), arity, options.dynamic), options));
+Function detail::traced_function(TracedBody body, std::optional<int> arity,
+                                 const JitOptions& options) {
+  return JitAccess::wrap(std::make_shared<FunctionState>(
+      traced_source(std::move(body), arity, options.dynamic), options));
 }
 
 std::vector<Tensor> Function::call(ListView<Argument> arguments) const {

@@ -38,8 +38,7 @@ bool same_type(const ir::NodePtr& a, const ir::NodePtr& b) {
 
 class TracedSource final : public ProgramSource {
  public:
-  TracedSource(Function::Body body, std::optional<int> arity,
-               std::vector<JitOptions::Dynamic> dynamic)
+  TracedSource(TracedBody body, std::optional<int> arity, std::vector<JitOptions::Dynamic> dynamic)
       : body_(std::move(body)), arity_(arity), dynamic_(std::move(dynamic)) {}
 
   std::shared_ptr<const Program> program_for(std::span<const Argument> arguments) override {
@@ -97,7 +96,7 @@ class TracedSource final : public ProgramSource {
   }
 
   const std::string name_ = "traced";
-  Function::Body body_;
+  TracedBody body_;
   std::optional<int> arity_;
   std::vector<JitOptions::Dynamic> dynamic_;
 
@@ -113,7 +112,7 @@ std::unique_ptr<ProgramSource> declared_source(Program program) {
   return std::make_unique<DeclaredSource>(std::move(program));
 }
 
-std::unique_ptr<ProgramSource> traced_source(Function::Body body, std::optional<int> arity,
+std::unique_ptr<ProgramSource> traced_source(TracedBody body, std::optional<int> arity,
                                              std::vector<JitOptions::Dynamic> dynamic) {
   return std::make_unique<TracedSource>(std::move(body), arity, std::move(dynamic));
 }

@@ -28,7 +28,7 @@ class ProgramSource {
 std::unique_ptr<ProgramSource> declared_source(Program program);
 
 /// A lambda, traced once for each signature.
-std::unique_ptr<ProgramSource> traced_source(Function::Body body, std::optional<int> arity,
+std::unique_ptr<ProgramSource> traced_source(TracedBody body, std::optional<int> arity,
                                              std::vector<JitOptions::Dynamic> dynamic);
 
 }  // namespace kiln::detail

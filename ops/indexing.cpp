@@ -145,20 +145,20 @@ Expr update_slice(const Operand& x, const Operand& update, const std::vector<Ope
   return make(ir::UpdateSlice{}, x.dtype(), shape_of(x), operands);
 }
 
-Expr argsort(const Operand& x, const SortOptions& options) {
+Expr argsort(const Operand& x, int axis, const SortOptions& options) {
   const Call call("argsort", x);
-  const int axis = resolve_axis(options.axis, x.rank());
+  axis = resolve_axis(axis, x.rank());
   return sort_order(x, axis, options.descending, shape_of(x)[axis]);
 }
 
-Expr sort(const Operand& x, const SortOptions& options) {
+Expr sort(const Operand& x, int axis, const SortOptions& options) {
   const Call call("sort", x);
-  return gathered(x, argsort(x, options), resolve_axis(options.axis, x.rank()), false);
+  return gathered(x, argsort(x, axis, options), resolve_axis(axis, x.rank()), false);
 }
 
-TopK topk(const Operand& x, const Dim& k, const TopKOptions& options) {
+TopK topk(const Operand& x, const Dim& k, int axis, const TopKOptions& options) {
   const Call call("topk", x);
-  const int axis = resolve_axis(options.axis, x.rank());
+  axis = resolve_axis(axis, x.rank());
   require_no_larger(Access::index(k), shape_of(x)[axis], "the result", axis);
   const Expr indices = sort_order(x, axis, options.largest, Access::index(k));
   return {gathered(x, indices, axis, false), indices};

@@ -1,4 +1,4 @@
-#include "kiln/detail/text_session.hpp"
+#include "ops/text_session.hpp"
 
 #include <fmt/format.h>
 

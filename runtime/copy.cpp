@@ -75,23 +75,23 @@ void copy_between_strangers(Stream& stream, const TensorData& to, const TensorDa
 }  // namespace
 }  // namespace runtime
 
-void copy(const Stream& stream, const Tensor& to, const Tensor& from) {
+void Tensor::copy_from(const Stream& stream, const Tensor& source) const {
   runtime::Stream& queue = *runtime::Access::of(stream);
-  const runtime::TensorData& target = runtime::Access::of(to);
-  const runtime::TensorData& source = runtime::Access::of(from);
-  runtime::check_copy(target, source);
-  const auto bytes = static_cast<std::size_t>(storage_bytes(source.dtype, source.size));
-  if (bytes == 0 || target.address == source.address) {
+  const runtime::TensorData& to = runtime::Access::of(*this);
+  const runtime::TensorData& from = runtime::Access::of(source);
+  runtime::check_copy(to, from);
+  const auto bytes = static_cast<std::size_t>(storage_bytes(from.dtype, from.size));
+  if (bytes == 0 || to.address == from.address) {
     return;
   }
   const runtime::Device* own = &queue.device();
-  if (target.device == own && source.device == own) {
-    queue.copy_on_device(target.address, source.address, bytes);
-  } else if ((target.device == own && own->is_peer(*source.device)) ||
-             (source.device == own && own->is_peer(*target.device))) {
-    queue.copy_with_peer(*target.device, target.address, *source.device, source.address, bytes);
+  if (to.device == own && from.device == own) {
+    queue.copy_on_device(to.address, from.address, bytes);
+  } else if ((to.device == own && own->is_peer(*from.device)) ||
+             (from.device == own && own->is_peer(*to.device))) {
+    queue.copy_with_peer(*to.device, to.address, *from.device, from.address, bytes);
   } else {
-    runtime::copy_between_strangers(queue, target, source, bytes);
+    runtime::copy_between_strangers(queue, to, from, bytes);
   }
 }
 

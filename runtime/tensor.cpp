@@ -247,7 +247,7 @@ Tensor Tensor::to(const Device& device, MemoryKind memory) const {
       // The host waits for the elements in any case, so it should hear of a fault in making them.
       this->device().default_stream().synchronize();
     }
-    copy(stream, result, *this);
+    result.copy_from(stream, *this);
   } else if (const std::vector<std::byte> bytes = to_bytes(); !bytes.empty()) {
     Access::of(stream)->copy_to_device(result.data(), bytes.data(), bytes.size());
   }

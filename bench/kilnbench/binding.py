@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from ctypes import byref, c_char_p, c_double, c_int32, c_int64, c_size_t, c_uint32, c_void_p
+from ctypes import byref, c_char_p, c_double, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 
 import torch
@@ -22,7 +22,27 @@ class KilnError(RuntimeError):
 
 
 class _Argument(ctypes.Structure):
-    _fields_ = (("kind", c_int32), ("tensor", c_void_p), ("real", c_double), ("integer", c_int64))
+    _fields_ = (
+        ("kind", c_int32),
+        ("tensor", c_void_p),
+        ("real", c_double),
+        ("integer", c_int64),
+        ("data", c_void_p),
+        ("size", c_size_t),
+    )
+
+
+class _FunctionOptions(ctypes.Structure):
+    _fields_ = (("size", c_size_t), ("flags", c_uint64))
+
+
+class _TuneOptions(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("candidates", c_int64),
+        ("progress", _Progress),
+        ("context", c_void_p),
+    )
 
 
 class _Type(ctypes.Structure):
@@ -83,8 +103,9 @@ class Function:
     ) -> None:
         self._kiln = kiln
         self._owner = owner
-        flags = c_uint32(KILN_CHECKED_BOUNDS if checks_bounds else 0)
-        self._handle = kiln.make(owner, "function", "parse", text.encode(), None, flags)
+        flags = KILN_CHECKED_BOUNDS if checks_bounds else 0
+        options = _FunctionOptions(ctypes.sizeof(_FunctionOptions), flags)
+        self._handle = kiln.make(owner, "function", "parse", text.encode(), None, byref(options))
 
     def empty_results(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         types = (_Type * MAX_RESULTS)()
@@ -118,9 +139,9 @@ class Function:
         """Returns the lines of its progress, which include each candidate's time."""
         lines: list[str] = []
         progress = _Progress(lambda line, _: lines.append(line.decode(errors="replace")))
-        arguments = (*self._arguments(inputs), c_int32(candidates), progress, None)
+        options = _TuneOptions(ctypes.sizeof(_TuneOptions), candidates, progress)
         try:
-            self._kiln.call("function_tune", self._handle, *arguments)
+            self._kiln.call("function_tune", self._handle, *self._arguments(inputs), byref(options))
         except KilnError as error:
             raise KilnError("\n".join([str(error), *lines[-3:]])) from None
         return lines

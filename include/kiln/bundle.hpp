@@ -55,13 +55,14 @@ class KILN_API Bundle {
 /// One thing to put in a bundle.
 struct BundleInput {
   std::string text;
-  /// For errors. Its extension says what the text is: `.cu` or `.hip` kernels, a `.json` tuning
-  /// result, a `.kuse` record of usage, or else a program.
-  std::string file = "<text>";
+  /// What messages call the text; no such file is read. Its extension says what the text is: `.cu`
+  /// or `.hip` kernels, a `.json` tuning result, a `.kuse` record of usage, or else a program.
+  std::string file_name = "<text>";
   /// The one `def` or kernel to take. The default is each `def` whose parameters all have types,
   /// and each kernel that is not a template.
   std::string function;
-  KernelOptions kernel;  ///< For `.cu` and `.hip` text. Includes are found from `file`'s folder.
+  /// For `.cu` and `.hip` text. Includes are found from the folder of `file_name`.
+  KernelOptions kernel;
   /// In place of `text`: a lambda's program, as it is for arguments like these, under the name
   /// `function`. It may hold custom kernels and scalar functions.
   std::optional<Function> traced;

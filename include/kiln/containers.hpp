@@ -9,27 +9,26 @@
 #include <cstdint>
 #include <memory>
 #include <type_traits>
-#include <utility>
 
 #include "kiln/typed_kernel.hpp"
 
 namespace kiln {
 
-/// What a look-up gives for each key. The value of one that was not found is zero.
-struct Found {
-  Tensor values;
-  Tensor found;
-};
-
-/// All of a map, in no order.
-struct Entries {
-  Tensor keys;
-  Tensor values;
-};
-
 /// What every kind of container has.
 class KILN_API Container {
  public:
+  /// What HashMap::find gives for each key. The value of one that was not found is zero.
+  struct Found {
+    Tensor values;
+    Tensor found;
+  };
+
+  /// What HashMap::entries gives, in no order.
+  struct Entries {
+    Tensor keys;
+    Tensor values;
+  };
+
   /// Waits for the stream.
   std::int64_t size() const;
 
@@ -47,7 +46,7 @@ class KILN_API Container {
   operator KernelArgument() const;
 
  protected:
-  Container(const KernelParameter& type, std::int64_t capacity, const Stream& stream);
+  Container(const detail::KernelParameter& type, std::int64_t capacity, const Stream& stream);
 
   /// Adds all of `items` in order, or throws ErrorKind::out_of_memory and adds none.
   void push(const Tensor& items) const;
@@ -99,15 +98,17 @@ struct Passing<Declared> {
 
 }  // namespace detail
 
+// Each is made from a capacity, and a Stream or a Device.
+
 template <class T>
-struct Vector : detail::ContainerOf<KernelParameter::Kind::vector, T> {
+struct Vector : detail::ContainerOf<detail::KernelParameter::Kind::vector, T> {
   using Container::items;
   using Container::push;
   using Vector::ContainerOf::ContainerOf;
 };
 
 template <class T>
-struct Stack : detail::ContainerOf<KernelParameter::Kind::stack, T> {
+struct Stack : detail::ContainerOf<detail::KernelParameter::Kind::stack, T> {
   using Container::items;
   using Container::pop;
   using Container::push;
@@ -115,7 +116,7 @@ struct Stack : detail::ContainerOf<KernelParameter::Kind::stack, T> {
 };
 
 template <class T>
-struct Queue : detail::ContainerOf<KernelParameter::Kind::queue, T> {
+struct Queue : detail::ContainerOf<detail::KernelParameter::Kind::queue, T> {
   using Container::items;
   using Container::pop;
   using Container::push;
@@ -123,7 +124,7 @@ struct Queue : detail::ContainerOf<KernelParameter::Kind::queue, T> {
 };
 
 template <detail::HashKey Key>
-struct HashSet : detail::ContainerOf<KernelParameter::Kind::hash_set, Key> {
+struct HashSet : detail::ContainerOf<detail::KernelParameter::Kind::hash_set, Key> {
   using Container::contains;
   using Container::erase;
   using Container::items;
@@ -135,7 +136,7 @@ struct HashSet : detail::ContainerOf<KernelParameter::Kind::hash_set, Key> {
 };
 
 template <detail::HashKey Key, class T>
-struct HashMap : detail::ContainerOf<KernelParameter::Kind::hash_map, T, Key> {
+struct HashMap : detail::ContainerOf<detail::KernelParameter::Kind::hash_map, T, Key> {
   using Container::contains;
   using Container::entries;
   using Container::erase;

@@ -47,6 +47,7 @@ class KILN_API ScalarFunction {
   Expr operator()(const Operand& first, const Others&... others) const {
     return call({first, Operand(others)...});
   }
+  /// The same, for operands that are counted at run time.
   Expr call(const std::vector<Operand>& operands) const;
 
  private:
@@ -57,21 +58,22 @@ class KILN_API ScalarFunction {
 
 /// The launch shape of a `custom_call`, whose sizes may hold named dimensions.
 struct CallGrid {
-  static constexpr int kThreads = 256;
-
   /// One to three sizes each.
   CallGrid(Dims grid_blocks, Dims block_threads, Dim dynamic_shared_bytes = 0)
       : blocks(std::move(grid_blocks)),
         threads(std::move(block_threads)),
         shared_bytes(std::move(dynamic_shared_bytes)) {}
 
-  /// At least `size` threads along x, in blocks of kThreads.
+  /// At least `size` threads along x, in blocks of 256.
   template <std::convertible_to<Dim> Size>
   CallGrid(const Size& size) : CallGrid({(Dim(size) + (kThreads - 1)) / kThreads}, {kThreads}) {}
 
   Dims blocks;
   Dims threads;
   Dim shared_bytes;
+
+ private:
+  static constexpr int kThreads = 256;
 };
 
 /// One argument of a `custom_call`.

@@ -41,6 +41,7 @@ class KILN_API Device {
   /// after the context has been destroyed.
   static Device borrow(void* context);
 
+  /// What opens it, such as "cuda:0".
   const std::string& name() const;
 
   /// The hardware's own name, such as "NVIDIA H100 80GB HBM3".
@@ -70,6 +71,7 @@ KILN_API std::vector<Device> devices();
 /// A point in a stream's work.
 class KILN_API Event {
  public:
+  /// Waits for the work before it.
   void synchronize() const;
 
   /// Whether the work before it has finished. It never waits.

@@ -8,6 +8,7 @@
 
 namespace kiln {
 
+/// What went wrong. The values are stable: the C API's statuses follow them.
 enum class ErrorKind : std::uint8_t {
   argument,       ///< A call's arguments or options are wrong.
   syntax,         ///< Program text is malformed.

@@ -8,6 +8,7 @@
 
 namespace kiln {
 
+/// Blocks or threads along each axis.
 struct Dim3 {
   constexpr Dim3(std::int64_t along_x = 1, std::int64_t along_y = 1, std::int64_t along_z = 1)
       : x(along_x), y(along_y), z(along_z) {}

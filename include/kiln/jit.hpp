@@ -6,7 +6,6 @@
 #include <concepts>
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <initializer_list>
 #include <limits>
 #include <memory>
@@ -77,6 +76,7 @@ struct TensorType {
   friend bool operator==(const TensorType&, const TensorType&) = default;
 };
 
+/// How a program is compiled and called.
 struct JitOptions {
   struct Dynamic {
     int arg = 0;
@@ -84,6 +84,7 @@ struct JitOptions {
     std::string name;  ///< An identifier. Axes of one name have one size.
   };
 
+  /// Positions, from 0.
   struct InPlace {
     int result = 0;
     int arg = 0;
@@ -96,6 +97,7 @@ struct JitOptions {
   std::vector<InPlace> in_place;
   /// Where a call that has no tensor and no stream runs. The default is Device::best().
   std::optional<Device> device;
+  /// Gives up exact rounding for speed.
   bool fast_math = false;
   /// Off, each operation is a kernel of its own, which helps to find a fault.
   bool fuse = true;
@@ -124,17 +126,11 @@ class KILN_API Plan {
 /// A program that is compiled for each kind of call that it meets. Copies share what was compiled.
 class KILN_API Function {
  public:
-  /// Builds a program's results from its parameters.
-  using Body = std::function<std::vector<Expr>(std::span<const Expr>)>;
-
   /// The `def` called `name` in `.kiln` text, or the last one.
   static Function parse(std::string_view text, std::string_view name = {},
                         const JitOptions& options = {});
   static Function load(const std::filesystem::path& file, std::string_view name = {},
                        const JitOptions& options = {});
-
-  /// What `jit` is built on. With no `arity`, the function takes any number of arguments.
-  static Function trace(Body body, std::optional<int> arity, const JitOptions& options = {});
 
   /// Launches on the device's default stream, or on `stream`, and returns new tensors.
   std::vector<Tensor> call(ListView<Argument> arguments) const;
@@ -164,12 +160,24 @@ class KILN_API Function {
   std::shared_ptr<detail::FunctionState> state_;
 };
 
+namespace detail {
+
+/// With no `arity`, the function takes any number of arguments.
+KILN_API Function traced_function(TracedBody body, std::optional<int> arity,
+                                  const JitOptions& options);
+
+}  // namespace detail
+
+/// A function from a lambda that takes up to 64 Exprs, or one `std::span<const Expr>`, and returns
+/// an Expr or a tuple, array or vector of them. The lambda is traced once for each set of dtypes
+/// and fixed sizes. A Tensor that it uses is kept, and its elements are read at each call.
+template <class Lambda>
+auto jit(Lambda lambda, const JitOptions& options = {});
+
 /// A Function whose calls return tensors in the form in which its lambda returns `Results`.
 template <class Results>
 class Jitted : public Function {
  public:
-  explicit Jitted(Function function) : Function(std::move(function)) {}
-
   template <std::convertible_to<Argument>... Arguments>
   auto operator()(const Arguments&... arguments) const {
     return (*this)(ListView<Argument>({Argument(arguments)...}));
@@ -183,19 +191,22 @@ class Jitted : public Function {
   auto operator()(ListView<Argument> arguments) const {
     return detail::pack<Results>(call(arguments));
   }
+
+ private:
+  template <class Lambda>
+  friend auto jit(Lambda lambda, const JitOptions& options);
+
+  explicit Jitted(Function function) : Function(std::move(function)) {}
 };
 
-/// A function from a lambda that takes up to 64 Exprs, or one `std::span<const Expr>`, and returns
-/// an Expr or a tuple, array or vector of them. The lambda is traced once for each set of dtypes
-/// and fixed sizes. A Tensor that it uses is kept, and its elements are read at each call.
 template <class Lambda>
-auto jit(Lambda lambda, const JitOptions& options = {}) {
+auto jit(Lambda lambda, const JitOptions& options) {
   constexpr std::optional<int> kArity = detail::arity_of<Lambda>();
   using Results = std::decay_t<decltype(detail::invoke(lambda, {}))>;
   auto body = [lambda = std::move(lambda)](std::span<const Expr> parameters) mutable {
     return detail::flatten(detail::invoke(lambda, parameters));
   };
-  return Jitted<Results>(Function::trace(std::move(body), kArity, options));
+  return Jitted<Results>(detail::traced_function(std::move(body), kArity, options));
 }
 
 /// Computes expressions that were built from tensors, together, as one fused program. A repeat of

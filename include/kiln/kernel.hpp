@@ -28,6 +28,7 @@ namespace detail {
 class KernelState;
 }
 
+/// How a kernel's source is compiled.
 struct KernelOptions {
   /// As they are written between the angle brackets: {"float", "4"}.
   std::vector<std::string> template_arguments;
@@ -45,41 +46,6 @@ struct KernelOptions {
   /// Allows contraction into FMA, and approximate division and square roots.
   bool fast_math = false;
   Checks checks;
-};
-
-/// The type of one of a kernel's parameters.
-struct KernelParameter {
-  /// The values are stable: stored kernels use them.
-  enum class Kind : std::uint8_t {
-    number,
-    pointer,
-    span,
-    view,
-    record,  ///< Any other type, passed as its bytes.
-    vector,
-    stack,
-    queue,
-    hash_set,
-    hash_map,
-  };
-
-  std::string name;  ///< Empty if the source does not show it.
-  Kind kind = Kind::number;
-  /// Of the number, of the elements, or of a map's values. None for a type such as void or a
-  /// struct, and that of the components for one such as float4.
-  std::optional<DType> dtype;
-  std::optional<DType> key_dtype;  ///< Of a hash map.
-  int element_bytes = 0;           ///< 0 for void.
-  int element_alignment = 1;
-  bool writable = false;  ///< The elements are not const.
-  int rank = 0;           ///< Of a view.
-  int bytes = 0;          ///< Of the parameter itself.
-  int alignment = 1;
-
-  /// Such as "Span<const f32>".
-  KILN_API std::string type_name() const;
-
-  friend bool operator==(const KernelParameter&, const KernelParameter&) = default;
 };
 
 /// One argument of a launch.
@@ -139,11 +105,11 @@ class KILN_API Kernel {
   /// With its template arguments, such as "scale<float, 4>".
   const std::string& name() const;
 
-  /// Compiles and loads it, launches nothing, and returns what it takes.
-  const std::vector<KernelParameter>& prepare(const Device& device) const;
+  /// Compiles and loads it, and launches nothing.
+  void prepare(const Device& device) const;
 
-  /// Compiles it for a target such as "sm_90a", with no device, and returns what it takes.
-  std::vector<KernelParameter> compile(std::string_view target) const;
+  /// Compiles it into the cache for a target such as "sm_90a", with no device.
+  void compile(std::string_view target) const;
 
   /// Checks the shape and every argument, then launches on `stream`, or on the default stream of
   /// the arguments' device (Device::best() if they have none).

@@ -3,7 +3,10 @@
  * A function that can fail returns a status, and no exception leaves it. On failure it sets a
  * handle that it would have made to NULL. Any thread may use any handle until it is destroyed;
  * destroying NULL does nothing. A device is named "cpu", "cuda:N", "hip:N" or "emu:TARGET", and
- * NULL means the best one present. */
+ * NULL means the best one present.
+ *
+ * A struct of options starts with its own `size`, so that later releases can add fields. A field
+ * that is zero has its default, and NULL for the struct gives every default. */
 #ifndef KILN_KILN_H
 #define KILN_KILN_H
 
@@ -65,6 +68,7 @@ enum {
 
 #define KILN_MAX_RANK 16
 
+/* A dtype, and the first `rank` sizes of `shape`. */
 typedef struct kiln_type {
   kiln_dtype dtype;
   int32_t rank;
@@ -102,6 +106,7 @@ KILN_API kiln_status kiln_device_get_memory_usage(const char* device, kiln_memor
 /* Caps `used + cached`. An allocation that would pass it fails, and the device stays usable. */
 KILN_API kiln_status kiln_device_set_memory_limit(const char* device, uint64_t bytes);
 
+/* Gives the cached memory and the streams' temporaries back. It may wait for the device. */
 KILN_API kiln_status kiln_device_release_cached_memory(const char* device);
 
 /* Streams and events */
@@ -132,6 +137,7 @@ KILN_API kiln_status kiln_stream_wait(kiln_stream* stream, const kiln_event* eve
 
 KILN_API void kiln_stream_destroy(kiln_stream* stream);
 
+/* Waits for the work before it. */
 KILN_API kiln_status kiln_event_synchronize(const kiln_event* event);
 
 /* Sets `done` to 1 or 0, and never waits. */
@@ -195,9 +201,9 @@ KILN_API kiln_status kiln_tensor_get_info(const kiln_tensor* tensor, kiln_tensor
 KILN_API kiln_status kiln_tensor_to_bytes(const kiln_tensor* tensor, kiln_stream* stream,
                                           void* bytes, size_t size);
 
-/* Copies between dense tensors of one type, on any devices, in order on `stream`. */
-KILN_API kiln_status kiln_tensor_copy(kiln_stream* stream, kiln_tensor* to,
-                                      const kiln_tensor* from);
+/* Overwrites `tensor` in order on `stream`. Both are dense and of one type, on any devices. */
+KILN_API kiln_status kiln_tensor_copy_from(kiln_tensor* tensor, kiln_stream* stream,
+                                           const kiln_tensor* source);
 
 /* DLPack's own header defines this. Neither function copies or waits. */
 struct DLManagedTensorVersioned;
@@ -222,14 +228,24 @@ KILN_API void kiln_tensor_destroy(kiln_tensor* tensor);
 
 typedef struct kiln_function kiln_function;
 
-/* Flags for making a function. KILN_CHECKED makes its kernels check bounds and overflow, and
- * KILN_CHECKED_BOUNDS bounds alone. */
-enum { KILN_FAST_MATH = 1, KILN_NO_FUSION = 2, KILN_CHECKED = 4, KILN_CHECKED_BOUNDS = 8 };
+enum {
+  KILN_FAST_MATH = 1,     /* Gives up exact rounding for speed. */
+  KILN_NO_FUSION = 2,     /* Each operation of a function is a kernel of its own. */
+  KILN_CHECKED = 4,       /* Every check: bounds, overflow, assertions and printing. */
+  KILN_CHECKED_BOUNDS = 8 /* Bounds alone. */
+};
+
+typedef struct kiln_function_options {
+  size_t size;    /* sizeof(kiln_function_options) */
+  uint64_t flags; /* Any of the above. */
+} kiln_function_options;
 
 /* The `def` called `name` in `.kiln` text, or the last one if `name` is NULL. */
-KILN_API kiln_status kiln_function_parse(const char* text, const char* name, uint32_t flags,
+KILN_API kiln_status kiln_function_parse(const char* text, const char* name,
+                                         const kiln_function_options* options,
                                          kiln_function** function);
-KILN_API kiln_status kiln_function_load(const char* path, const char* name, uint32_t flags,
+KILN_API kiln_status kiln_function_load(const char* path, const char* name,
+                                        const kiln_function_options* options,
                                         kiln_function** function);
 
 KILN_API void kiln_function_destroy(kiln_function* function);
@@ -243,13 +259,15 @@ enum {
   KILN_ARGUMENT_BYTES = 5     /* Likewise: the `size` bytes at `data` are a struct's. */
 };
 
-/* Only the field that `kind` names is read. A number is converted to its parameter's dtype, and
+/* Only the fields that `kind` names are read. A number is converted to its parameter's dtype, and
  * refused if it does not fit. */
 typedef struct kiln_argument {
   int32_t kind;
   const kiln_tensor* tensor;
   double real;
   int64_t integer;
+  const void* data;
+  size_t size;
 } kiln_argument;
 
 /* Sets `result_count`, and writes the types of the first `capacity` results of such a call. */
@@ -285,14 +303,19 @@ KILN_API kiln_status kiln_function_precompile(const kiln_function* function,
                                               const kiln_argument* arguments, size_t argument_count,
                                               const kiln_size_range* ranges, size_t range_count);
 
-typedef void (*kiln_progress)(const char* line, void* context);
+typedef struct kiln_tune_options {
+  size_t size;        /* sizeof(kiln_tune_options) */
+  int64_t candidates; /* How many schedules to try for each problem. */
+  /* Is given a line for people, and `context`, at each step. */
+  void (*progress)(const char* line, void* context);
+  void* context;
+} kiln_tune_options;
 
 /* Checks and times the schedules for calls like this one, on scratch memory, and stores the winners
- * for later calls and processes. It tries `candidates` for each problem, or with 0 the usual
- * number. Unless `progress` is NULL, it is given a line for people, and `context`, at each step. */
+ * for later calls and processes. */
 KILN_API kiln_status kiln_function_tune(const kiln_function* function,
                                         const kiln_argument* arguments, size_t argument_count,
-                                        int32_t candidates, kiln_progress progress, void* context);
+                                        const kiln_tune_options* options);
 
 /* What such a call would launch, for people to read. Valid until this thread next asks. */
 KILN_API kiln_status kiln_function_explain(const kiln_function* function,
@@ -304,6 +327,7 @@ KILN_API kiln_status kiln_function_explain(const kiln_function* function,
 typedef struct kiln_bundle kiln_bundle;
 typedef struct kiln_kernel kiln_kernel;
 
+/* A bundle that is damaged, or needs a newer Kiln, is refused. */
 KILN_API kiln_status kiln_bundle_load(const char* path, kiln_bundle** bundle);
 
 /* It keeps a copy of the bytes. */
@@ -333,7 +357,7 @@ KILN_API void kiln_bundle_destroy(kiln_bundle* bundle);
 
 /* Custom kernels, in CUDA-style C++ */
 
-/* Each list ends with NULL, or is NULL. Later releases may add fields at the end. */
+/* Each list ends with NULL, or is NULL. */
 typedef struct kiln_kernel_options {
   size_t size;                           /* sizeof(kiln_kernel_options) */
   uint64_t flags;                        /* KILN_FAST_MATH, and the two for checks. */
@@ -344,8 +368,8 @@ typedef struct kiln_kernel_options {
   const char* const* variables; /* Those that kiln_kernel_read and _write are to reach. */
 } kiln_kernel_options;
 
-/* The `__global__` function called `name`, or with NULL the only one. `options` may be NULL. It is
- * compiled, or found in the cache, at its first use on each device. */
+/* The `__global__` function called `name`, or with NULL the only one. It is compiled, or found in
+ * the cache, at its first use on each device. */
 KILN_API kiln_status kiln_kernel_parse(const char* source, const char* name,
                                        const kiln_kernel_options* options, kiln_kernel** kernel);
 KILN_API kiln_status kiln_kernel_load(const char* path, const char* name,
@@ -353,16 +377,6 @@ KILN_API kiln_status kiln_kernel_load(const char* path, const char* name,
 
 /* Compiles and loads it, and launches nothing. */
 KILN_API kiln_status kiln_kernel_prepare(const kiln_kernel* kernel, const char* device);
-
-/* As kiln_argument, with the fields of the kinds that only a kernel takes. */
-typedef struct kiln_kernel_argument {
-  int32_t kind;
-  const kiln_tensor* tensor;
-  double real;
-  int64_t integer;
-  const void* data;
-  size_t size;
-} kiln_kernel_argument;
 
 enum {
   KILN_GRID_COVERING = 0, /* At least `size` threads along x, in the blocks that suit the device. */
@@ -380,8 +394,7 @@ typedef struct kiln_grid {
 
 /* Checks the grid, and each argument against its parameter, then launches on `stream`. */
 KILN_API kiln_status kiln_kernel_launch(const kiln_kernel* kernel, kiln_stream* stream,
-                                        const kiln_grid* grid,
-                                        const kiln_kernel_argument* arguments,
+                                        const kiln_grid* grid, const kiln_argument* arguments,
                                         size_t argument_count);
 
 /* Copy to or from the start of a `__device__` or `__constant__` variable, in order on `stream`. */

@@ -1,4 +1,4 @@
-// The whole C++ API.
+// The whole C++ API. Include this rather than its parts, which may be arranged otherwise later.
 #pragma once
 
 #include "kiln/attention.hpp"
@@ -12,6 +12,7 @@
 #include "kiln/dtype.hpp"
 #include "kiln/error.hpp"
 #include "kiln/expr.hpp"
+#include "kiln/grid.hpp"
 #include "kiln/io.hpp"
 #include "kiln/jit.hpp"
 #include "kiln/kernel.hpp"

@@ -1,15 +1,13 @@
-// A device's memory: its figures and limit, copies, and sharing it with other processes.
+// A device's memory: its figures and limit, and sharing it with other processes.
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "kiln/device.hpp"
-#include "kiln/dtype.hpp"
 #include "kiln/export.h"
 #include "kiln/tensor.hpp"
 
@@ -38,6 +36,7 @@ KILN_API void reset_peak_memory(const Device& device);
 /// Gives the cached memory and the streams' temporaries back. It may wait for the device.
 KILN_API void release_cached_memory(const Device& device);
 
+/// One block of memory.
 struct Allocation {
   void* address = nullptr;
   std::size_t bytes = 0;
@@ -47,12 +46,6 @@ struct Allocation {
 
 /// What Kiln has allocated on `device` and is still in use, oldest first.
 KILN_API std::vector<Allocation> live_allocations(const Device& device);
-
-/// Copies between dense tensors of one type, on any devices, in order on `stream`. A tensor on
-/// another device than the stream's is also in order on that device's default stream.
-/// The host does not wait if both are on the stream's device, which includes its pinned tensors,
-/// or if one is and both are on NVIDIA GPUs.
-KILN_API void copy(const Stream& stream, const Tensor& to, const Tensor& from);
 
 /// One line of text with which another process of this user can open the tensor, which must be of
 /// MemoryKind::shared. Keep the tensor until the others have released theirs.

@@ -198,12 +198,10 @@ KILN_API Expr update_slice(const Operand& x, const Operand& update,
                            const std::vector<Operand>& start);
 
 struct SortOptions {
-  int axis = -1;
   bool descending = false;
 };
 
 struct TopKOptions {
-  int axis = -1;
   bool largest = true;
 };
 
@@ -213,9 +211,9 @@ struct TopK {
 };
 
 /// These are stable, and take NaN for the largest value.
-KILN_API Expr sort(const Operand& x, const SortOptions& options = {});
-KILN_API Expr argsort(const Operand& x, const SortOptions& options = {});
-KILN_API TopK topk(const Operand& x, const Dim& k, const TopKOptions& options = {});
+KILN_API Expr sort(const Operand& x, int axis = -1, const SortOptions& options = {});
+KILN_API Expr argsort(const Operand& x, int axis = -1, const SortOptions& options = {});
+KILN_API TopK topk(const Operand& x, const Dim& k, int axis = -1, const TopKOptions& options = {});
 
 // New tensors
 

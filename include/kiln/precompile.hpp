@@ -23,6 +23,7 @@ struct SizeRange {
   std::int64_t max = 0;
 };
 
+/// By the dimensions' names.
 using SizeRanges = std::map<std::string, SizeRange>;
 
 /// How far some compiling has come. The totals grow until every variant has been found.
@@ -44,9 +45,8 @@ struct PrecompileOptions {
 /// The work of one `precompile`. Dropping the last copy abandons what has not yet begun.
 class KILN_API Precompilation {
  public:
-  explicit Precompilation(std::shared_ptr<detail::PrecompileJob> job) : job_(std::move(job)) {}
-
-  bool done() const;
+  /// It never waits.
+  bool is_done() const;
 
   /// Waits for the end, and throws if it failed.
   void wait() const;
@@ -54,6 +54,9 @@ class KILN_API Precompilation {
   CompileProgress progress() const;
 
  private:
+  friend struct detail::JitAccess;
+  explicit Precompilation(std::shared_ptr<detail::PrecompileJob> job) : job_(std::move(job)) {}
+
   std::shared_ptr<detail::PrecompileJob> job_;
 };
 

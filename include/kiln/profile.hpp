@@ -50,6 +50,7 @@ struct KILN_API ProfiledLaunch {
   double share_of_ceiling() const;
 };
 
+/// What a Profiler saw.
 struct KILN_API Profile {
   struct Compilation {
     CompileEvent event;

@@ -42,6 +42,7 @@ class KILN_API Tensor {
   const Shape& shape() const;
   const Shape& strides() const;
   int rank() const;
+  /// The number of elements.
   std::int64_t size() const;
   Device device() const;
   MemoryKind memory() const;
@@ -63,6 +64,12 @@ class KILN_API Tensor {
 
   /// A dense copy on `device`, made in order on the default streams.
   Tensor to(const Device& device, MemoryKind memory = MemoryKind::device) const;
+
+  /// Overwrites the elements with those of `source`, in order on `stream`. Both are dense and of
+  /// one type, on any devices. One that is on another device than the stream's is also in order on
+  /// that device's default stream. The host does not wait if both are on the stream's device, which
+  /// includes its pinned tensors, or if one is and both are on NVIDIA GPUs.
+  void copy_from(const Stream& stream, const Tensor& source) const;
 
  private:
   friend struct runtime::Access;

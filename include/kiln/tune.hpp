@@ -1,6 +1,7 @@
 // Choosing among a program's schedules by timing them. Nothing else in Kiln does that.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -49,16 +50,16 @@ KILN_API Tuning tune(const Function& function, ListView<Argument> arguments,
                      const TuneOptions& options = {});
 
 /// A value for each of a custom kernel's own parameters.
-using Settings = std::map<std::string, std::int64_t>;
+using KernelSettings = std::map<std::string, std::int64_t>;
 
 /// The ways in which a custom kernel can be compiled and launched.
 struct KernelSearch {
   /// Macros that the source uses, each with the values to try. The first of each is its default.
   std::map<std::string, std::vector<std::int64_t>> parameters;
   /// The shape of the launch.
-  std::function<Grid(const Settings&)> grid;
+  std::function<Grid(const KernelSettings&)> grid;
   /// If set, only the combinations that it allows are tried. It must allow the defaults.
-  std::function<bool(const Settings&)> allows;
+  std::function<bool(const KernelSettings&)> allows;
   /// How far a float may be from what the defaults give, relative to its size plus the typical
   /// size. Unless set, it is 2^-5 for small floats, 2^-12 for f32 and 2^-36 for f64.
   std::optional<double> tolerance;
@@ -66,8 +67,9 @@ struct KernelSearch {
   std::function<void(const std::string& line)> progress;
 };
 
+/// A kernel with the values that were chosen for it.
 struct TunedKernel {
-  Settings settings;
+  KernelSettings settings;
   Kernel kernel;  ///< With those as its macros.
   Grid grid;
   bool is_stored = false;  ///< Otherwise these are the defaults.

@@ -11,6 +11,7 @@
 
 #include "base/plan.hpp"
 #include "cache/key.hpp"
+#include "jit/custom/parameter.hpp"
 #include "kiln/kernel.hpp"
 
 namespace kiln::bundle {

@@ -51,7 +51,7 @@ class InputReader {
   explicit InputReader(const BundleOptions& options) : options_(options) {}
 
   void read(const BundleInput& input) {
-    const std::filesystem::path extension = std::filesystem::path(input.file).extension();
+    const std::filesystem::path extension = std::filesystem::path(input.file_name).extension();
     if (input.traced) {
       read_traced(input);
     } else if (extension == ".kuse") {
@@ -93,17 +93,17 @@ class InputReader {
   }
 
   void read_programs(const BundleInput& input) {
-    const std::vector<std::string> names = input.function.empty()
-                                               ? ops::runnable_functions(input.text, input.file)
-                                               : std::vector{input.function};
+    const std::vector<std::string> names =
+        input.function.empty() ? ops::runnable_functions(input.text, input.file_name)
+                               : std::vector{input.function};
     for (const std::string& name : names) {
-      ir::Graph graph = ops::parse_program(input.text, input.file, name);
+      ir::Graph graph = ops::parse_program(input.text, input.file_name, name);
       const std::string digest = digest_of(ir::print_program(graph));
       const auto& [first_digest, first_file] =
-          stated_.try_emplace(graph.name, digest, input.file).first->second;
+          stated_.try_emplace(graph.name, digest, input.file_name).first->second;
       if (first_digest != digest) {
         fail(ErrorKind::argument, "{} and {} both define {}; choose with FILE:FUNCTION", first_file,
-             input.file, graph.name);
+             input.file_name, graph.name);
       }
       ProgramInput& program =
           add(digest, options_.fast_math, true, [&] { return std::move(graph); });
@@ -137,18 +137,19 @@ class InputReader {
   }
 
   void read_usage(const BundleInput& input) {
-    for (const Usage& usage : parse_usage(input.text, input.file)) {
+    for (const Usage& usage : parse_usage(input.text, input.file_name)) {
       (usage.kernel ? recorded_kernel_targets_ : recorded_targets_).insert(usage.target);
       if (usage.kernel) {
         if (usage.kernel->name.empty()) {
-          fail(ErrorKind::io, "{}: a kernel has no name", input.file);
+          fail(ErrorKind::io, "{}: a kernel has no name", input.file_name);
         }
         recorded_kernels_.emplace(usage.kernel->fingerprint().hex(), *usage.kernel);
         continue;
       }
-      ProgramInput& program = add(digest_of(usage.program), usage.fast_math, usage.fuse,
-                                  [&] { return ops::parse_program(usage.program, input.file); });
-      program.recorded.push_back(call_of(usage, program.graph, input.file));
+      ProgramInput& program = add(digest_of(usage.program), usage.fast_math, usage.fuse, [&] {
+        return ops::parse_program(usage.program, input.file_name);
+      });
+      program.recorded.push_back(call_of(usage, program.graph, input.file_name));
     }
   }
 
@@ -156,9 +157,9 @@ class InputReader {
     KernelOptions options = input.kernel;
     options.fast_math |= options_.fast_math;
     if (options.checks.any()) {
-      fail(ErrorKind::argument, "{}: a bundle can't hold a checked kernel", input.file);
+      fail(ErrorKind::argument, "{}: a bundle can't hold a checked kernel", input.file_name);
     }
-    const custom::Source whole = custom::gather_source(input.text, input.file, options);
+    const custom::Source whole = custom::gather_source(input.text, input.file_name, options);
     std::vector<std::string> names = custom::plain_kernels(whole);
     if (!input.function.empty() || !options.template_arguments.empty() || names.empty()) {
       names = {input.function};
@@ -169,7 +170,7 @@ class InputReader {
           stated_kernels_.try_emplace({source.name, is_hip}, source).first->second;
       if (first.fingerprint() != source.fingerprint()) {
         fail(ErrorKind::argument, "{} and {} both define {}; choose with FILE:KERNEL", first.path,
-             input.file, source.name);
+             input.file_name, source.name);
       }
     }
   }
@@ -201,7 +202,7 @@ class InputReader {
       const std::string key = record.subject.default_source;
       inputs_.tunings.try_emplace(key, std::move(record));
     } catch (const std::exception& error) {
-      fail(ErrorKind::io, "{}: not a tuning result: {}", input.file, error.what());
+      fail(ErrorKind::io, "{}: not a tuning result: {}", input.file_name, error.what());
     }
   }
 

@@ -63,6 +63,21 @@ void check_flags(std::uint64_t flags, std::uint64_t known) {
   }
 }
 
+Checks checks_from(std::uint64_t flags) {
+  return (flags & KILN_CHECKED) != 0 ? Checks::all()
+                                     : Checks{.bounds = (flags & KILN_CHECKED_BOUNDS) != 0};
+}
+
+void check_options_size(const void* given, std::size_t size, std::size_t known) {
+  if (size < 2 * sizeof size || size % sizeof size != 0) {
+    fail(ErrorKind::argument, "the options' size is {}; set it to the sizeof their struct", size);
+  }
+  const auto is_set = [](std::byte byte) { return byte != std::byte{0}; };
+  if (std::ranges::any_of(bytes_at(given, size).subspan(std::min(size, known)), is_set)) {
+    fail(ErrorKind::argument, "the options set a field that this release does not know");
+  }
+}
+
 }  // namespace kiln::c_api
 
 const char* kiln_last_error() {

@@ -75,6 +75,20 @@ void fill_sized(Struct* place, std::size_t size, const Struct& value, const char
   std::memcpy(place, &value, std::min(size, sizeof value));
 }
 
+/// Throws unless the options at `given`, of `size` bytes, are zero past this release's `known`.
+void check_options_size(const void* given, std::size_t size, std::size_t known);
+
+/// The caller's options, with zeros for the fields that its release lacks.
+template <class Struct>
+Struct read_sized(const Struct* given) {
+  Struct options = {};
+  if (given != nullptr) {
+    check_options_size(given, given->size, sizeof options);
+    std::memcpy(&options, given, std::min(given->size, sizeof options));
+  }
+  return options;
+}
+
 /// Sets `count`, and writes as many names as there is room for.
 template <class Items, class NameOf>
 void list_names(const Items& items, const NameOf& name_of, const char** names, std::size_t capacity,
@@ -105,9 +119,11 @@ kiln_type c_type_of(DType dtype, const Shape& shape);
 /// Throws if `flags` has one that is not in `known`.
 void check_flags(std::uint64_t flags, std::uint64_t known);
 
+Checks checks_from(std::uint64_t flags);
+
 /// The Argument or KernelArgument of one of the kinds that both take.
-template <class Passed, class CArgument>
-Passed common_argument(const CArgument& argument) {
+template <class Passed>
+Passed common_argument(const kiln_argument& argument) {
   switch (argument.kind) {
     case KILN_ARGUMENT_TENSOR:
       return required(argument.tensor, "an argument's tensor")->value;

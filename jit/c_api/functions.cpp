@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <array>
+#include <climits>
 #include <memory_resource>
 
 #include "jit/c_api/boundary.hpp"
@@ -8,13 +10,12 @@
 namespace kiln::c_api {
 namespace {
 
-JitOptions jit_options_from(std::uint32_t flags) {
+JitOptions jit_options_from(const kiln_function_options* sized) {
+  const std::uint64_t flags = read_sized(sized).flags;
   check_flags(flags, KILN_FAST_MATH | KILN_NO_FUSION | KILN_CHECKED | KILN_CHECKED_BOUNDS);
   return {.fast_math = (flags & KILN_FAST_MATH) != 0,
           .fuse = (flags & KILN_NO_FUSION) == 0,
-          .checks = (flags & KILN_CHECKED) != 0
-                        ? Checks::all()
-                        : Checks{.bounds = (flags & KILN_CHECKED_BOUNDS) != 0}};
+          .checks = checks_from(flags)};
 }
 
 // A call's lists as C++ takes them, on the stack unless they are long.
@@ -48,17 +49,17 @@ class CallLists {
 using namespace kiln;
 using namespace kiln::c_api;
 
-kiln_status kiln_function_parse(const char* text, const char* name, uint32_t flags,
-                                kiln_function** function) {
+kiln_status kiln_function_parse(const char* text, const char* name,
+                                const kiln_function_options* options, kiln_function** function) {
   return create(function, [&] {
-    return Function::parse(required(text, "text"), or_empty(name), jit_options_from(flags));
+    return Function::parse(required(text, "text"), or_empty(name), jit_options_from(options));
   });
 }
 
-kiln_status kiln_function_load(const char* path, const char* name, uint32_t flags,
-                               kiln_function** function) {
+kiln_status kiln_function_load(const char* path, const char* name,
+                               const kiln_function_options* options, kiln_function** function) {
   return create(function, [&] {
-    return Function::load(required(path, "path"), or_empty(name), jit_options_from(flags));
+    return Function::load(required(path, "path"), or_empty(name), jit_options_from(options));
   });
 }
 
@@ -134,18 +135,21 @@ kiln_status kiln_function_precompile(const kiln_function* function, const kiln_a
 }
 
 kiln_status kiln_function_tune(const kiln_function* function, const kiln_argument* arguments,
-                               size_t argument_count, int32_t candidates, kiln_progress progress,
-                               void* context) {
+                               size_t argument_count, const kiln_tune_options* options) {
   return guarded([&] {
-    TuneOptions options;
-    if (candidates != 0) {
-      options.candidates = candidates;
+    const kiln_tune_options given = read_sized(options);
+    TuneOptions converted;
+    if (given.candidates != 0) {
+      converted.candidates =
+          static_cast<int>(std::clamp<std::int64_t>(given.candidates, INT_MIN, INT_MAX));
     }
-    if (progress != nullptr) {
-      options.progress = [&](const std::string& line) { progress(line.c_str(), context); };
+    if (given.progress != nullptr) {
+      converted.progress = [&](const std::string& line) {
+        given.progress(line.c_str(), given.context);
+      };
     }
     const CallLists call(arguments, argument_count);
-    tune(required(function, "function")->value, call.arguments(), options);
+    tune(required(function, "function")->value, call.arguments(), converted);
   });
 }
 

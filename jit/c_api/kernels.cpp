@@ -28,35 +28,18 @@ std::map<std::string, std::string> pairs_in(const char* const* list, const char*
   return pairs;
 }
 
-// A later release's struct is longer, and is taken if it leaves all that is new at zero.
-void check_options_size(const kiln_kernel_options& given) {
-  if (given.size < sizeof given) {
-    fail(ErrorKind::argument, "the options' size is {}; set it to sizeof(kiln_kernel_options)",
-         given.size);
-  }
-  const auto is_set = [](std::byte byte) { return byte != std::byte{0}; };
-  if (std::ranges::any_of(bytes_at(&given, given.size).subspan(sizeof given), is_set)) {
-    fail(ErrorKind::argument, "the options set a field that this release does not know");
-  }
-}
-
-KernelOptions kernel_options_from(const kiln_kernel_options* given) {
-  if (given == nullptr) {
-    return {};
-  }
-  check_options_size(*given);
-  check_flags(given->flags, KILN_FAST_MATH | KILN_CHECKED | KILN_CHECKED_BOUNDS);
-  const std::vector<std::string> folders = texts_in(given->include_folders);
+KernelOptions kernel_options_from(const kiln_kernel_options* sized) {
+  const kiln_kernel_options given = read_sized(sized);
+  check_flags(given.flags, KILN_FAST_MATH | KILN_CHECKED | KILN_CHECKED_BOUNDS);
+  const std::vector<std::string> folders = texts_in(given.include_folders);
   KernelOptions options;
-  options.template_arguments = texts_in(given->template_arguments);
-  options.defines = pairs_in(given->defines, "defines");
-  options.headers = pairs_in(given->headers, "headers");
+  options.template_arguments = texts_in(given.template_arguments);
+  options.defines = pairs_in(given.defines, "defines");
+  options.headers = pairs_in(given.headers, "headers");
   options.include_folders.assign(folders.begin(), folders.end());
-  options.variables = texts_in(given->variables);
-  options.fast_math = (given->flags & KILN_FAST_MATH) != 0;
-  options.checks = (given->flags & KILN_CHECKED) != 0
-                       ? Checks::all()
-                       : Checks{.bounds = (given->flags & KILN_CHECKED_BOUNDS) != 0};
+  options.variables = texts_in(given.variables);
+  options.fast_math = (given.flags & KILN_FAST_MATH) != 0;
+  options.checks = checks_from(given.flags);
   return options;
 }
 
@@ -74,7 +57,7 @@ Grid grid_from(const kiln_grid& grid) {
   }
 }
 
-KernelArgument kernel_argument_from(const kiln_kernel_argument& argument) {
+KernelArgument kernel_argument_from(const kiln_argument& argument) {
   switch (argument.kind) {
     case KILN_ARGUMENT_ADDRESS:
       return KernelArgument::address(argument.data);
@@ -110,14 +93,13 @@ kiln_status kiln_kernel_prepare(const kiln_kernel* kernel, const char* device) {
 }
 
 kiln_status kiln_kernel_launch(const kiln_kernel* kernel, kiln_stream* stream,
-                               const kiln_grid* grid, const kiln_kernel_argument* arguments,
+                               const kiln_grid* grid, const kiln_argument* arguments,
                                size_t argument_count) {
   return guarded([&] {
     std::array<std::byte, 4096> stack;
     std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
     std::pmr::vector<KernelArgument> converted(&memory);
-    const std::span<const kiln_kernel_argument> given =
-        array_of(arguments, argument_count, "arguments");
+    const std::span<const kiln_argument> given = array_of(arguments, argument_count, "arguments");
     converted.reserve(given.size());
     std::ranges::transform(given, std::back_inserter(converted), kernel_argument_from);
     required(kernel, "kernel")

@@ -107,10 +107,11 @@ kiln_status kiln_tensor_to_bytes(const kiln_tensor* tensor, kiln_stream* stream,
   });
 }
 
-kiln_status kiln_tensor_copy(kiln_stream* stream, kiln_tensor* to, const kiln_tensor* from) {
+kiln_status kiln_tensor_copy_from(kiln_tensor* tensor, kiln_stream* stream,
+                                  const kiln_tensor* source) {
   return guarded([&] {
-    copy(required(stream, "stream")->value, required(to, "to")->value,
-         required(from, "from")->value);
+    required(tensor, "tensor")
+        ->value.copy_from(required(stream, "stream")->value, required(source, "source")->value);
   });
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "jit/custom/image.hpp"
+#include "jit/custom/parameter.hpp"
 #include "kiln/kernel.hpp"
 #include "runtime/device.hpp"
 

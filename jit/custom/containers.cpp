@@ -365,7 +365,7 @@ void Container::insert_entries(const Tensor& keys, const Tensor* values) const {
   state_->insert(keys, values);
 }
 
-Found Container::find(const Tensor& keys) const {
+Container::Found Container::find(const Tensor& keys) const {
   const Tensor values = state_->new_items(keys.shape());
   return {values, state_->find(keys, values)};
 }
@@ -378,7 +378,7 @@ void Container::erase(const Tensor& keys) const {
   state_->erase(keys);
 }
 
-Entries Container::entries() const {
+Container::Entries Container::entries() const {
   return state_->entries();
 }
 

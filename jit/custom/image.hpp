@@ -10,6 +10,7 @@
 
 #include "base/target.hpp"
 #include "codegen/lower.hpp"
+#include "jit/custom/parameter.hpp"
 #include "jit/custom/source.hpp"
 #include "kiln/kernel.hpp"
 #include "runtime/device.hpp"

@@ -116,12 +116,12 @@ const std::string& Kernel::name() const {
   return state_->name();
 }
 
-const std::vector<KernelParameter>& Kernel::prepare(const Device& device) const {
-  return state_->on(runtime::Access::of(device)).image().parameters;
+void Kernel::prepare(const Device& device) const {
+  state_->on(runtime::Access::of(device));
 }
 
-std::vector<KernelParameter> Kernel::compile(std::string_view target) const {
-  return state_->image(custom::kernel_target(target))->parameters;
+void Kernel::compile(std::string_view target) const {
+  state_->image(custom::kernel_target(target));
 }
 
 void Kernel::launch(const Grid& grid, ListView<KernelArgument> arguments) const {

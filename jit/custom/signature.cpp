@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-std::string KernelParameter::type_name() const {
+std::string detail::KernelParameter::type_name() const {
   std::string element = element_bytes == 0 ? "void" : fmt::format("{}-byte struct", element_bytes);
   if (dtype) {
     const int count = element_bytes * 8 / dtype_bits(*dtype);

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "jit/custom/parameter.hpp"
 #include "kiln/kernel.hpp"
 #include "runtime/device.hpp"
 

@@ -28,14 +28,14 @@ Device device_of_launch(std::span<const KernelArgument> arguments) {
   return Device::best();
 }
 
-std::vector<Settings> combinations_of(const std::string& kernel, const KernelSearch& search) {
+std::vector<KernelSettings> combinations_of(const std::string& kernel, const KernelSearch& search) {
   if (search.parameters.empty() || !search.grid) {
     fail(ErrorKind::argument, "kernel {}: a search needs parameters and a grid", kernel);
   }
   if (search.tolerance && !(*search.tolerance >= 0)) {
     fail(ErrorKind::argument, "kernel {}: the tolerance is {}", kernel, *search.tolerance);
   }
-  std::vector<Settings> all(1);
+  std::vector<KernelSettings> all(1);
   for (const auto& [name, values] : search.parameters) {
     if (!custom::Token{name}.is_name()) {
       fail(ErrorKind::argument, "kernel {}: '{}' can't be the name of a macro", kernel, name);
@@ -47,8 +47,8 @@ std::vector<Settings> combinations_of(const std::string& kernel, const KernelSea
       fail(ErrorKind::argument, "kernel {}: the search has over {} combinations", kernel,
            kMostCombinations);
     }
-    std::vector<Settings> longer;
-    for (const Settings& settings : all) {
+    std::vector<KernelSettings> longer;
+    for (const KernelSettings& settings : all) {
       for (const std::int64_t value : values) {
         longer.emplace_back(settings).emplace(name, value);
       }
@@ -59,7 +59,8 @@ std::vector<Settings> combinations_of(const std::string& kernel, const KernelSea
     fail(ErrorKind::argument, "kernel {}: the search does not allow its defaults, {}", kernel,
          KernelSpace::name_of(all.front()));
   }
-  std::erase_if(all, [&](const Settings& each) { return search.allows && !search.allows(each); });
+  std::erase_if(all,
+                [&](const KernelSettings& each) { return search.allows && !search.allows(each); });
   return all;
 }
 
@@ -96,7 +97,7 @@ KernelSpace::KernelSpace(const Kernel& kernel, const KernelSearch& search,
               .default_source = cache::Key::of(views).hex()};
 }
 
-Kernel KernelSpace::kernel_for(const Settings& settings, const Checks& checks) const {
+Kernel KernelSpace::kernel_for(const KernelSettings& settings, const Checks& checks) const {
   auto source = std::make_shared<custom::Source>(custom::with_checks(*source_, checks));
   for (const auto& [name, value] : settings) {
     source->defines += fmt::format("#undef {0}\n#define {0} {1}\n", name, value);
@@ -104,7 +105,7 @@ Kernel KernelSpace::kernel_for(const Settings& settings, const Checks& checks) c
   return KernelAccess::wrap(std::make_shared<KernelState>(std::move(source)));
 }
 
-std::string KernelSpace::name_of(const Settings& settings) {
+std::string KernelSpace::name_of(const KernelSettings& settings) {
   std::string text;
   for (const auto& [name, value] : settings) {
     text += fmt::format("{}{}={}", text.empty() ? "" : " ", name, value);
@@ -117,13 +118,13 @@ std::string KernelSpace::name_of(const Settings& settings) {
 TunedKernel tuned(const Kernel& kernel, const KernelSearch& search,
                   ListView<KernelArgument> arguments) {
   const detail::KernelSpace space(kernel, search, arguments);
-  const std::vector<Settings>& all = space.candidates();
+  const std::vector<KernelSettings>& all = space.candidates();
   const auto record = detail::TuningStore::from_environment().read(space.subject());
   const auto stored =
       record && record->choices.size() == 1
           ? std::ranges::find(all, record->choices[0].winner, detail::KernelSpace::name_of)
           : all.end();
-  const Settings& settings = stored != all.end() ? *stored : all.front();
+  const KernelSettings& settings = stored != all.end() ? *stored : all.front();
   return {settings, space.kernel_for(settings), search.grid(settings), stored != all.end()};
 }
 

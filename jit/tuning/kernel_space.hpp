@@ -21,20 +21,20 @@ class KernelSpace {
   const std::string& name() const { return source_->name; }
 
   /// The allowed combinations. The defaults are the first.
-  const std::vector<Settings>& candidates() const { return candidates_; }
+  const std::vector<KernelSettings>& candidates() const { return candidates_; }
 
   /// The kernel with `settings` as its macros, and with `checks` as well as its own.
-  Kernel kernel_for(const Settings& settings, const Checks& checks = {}) const;
+  Kernel kernel_for(const KernelSettings& settings, const Checks& checks = {}) const;
 
   /// "BLOCK=128 UNROLL=4".
-  static std::string name_of(const Settings& settings);
+  static std::string name_of(const KernelSettings& settings);
 
   const TuningSubject& subject() const { return subject_; }
 
  private:
   std::shared_ptr<const custom::Source> source_;
   Device device_;
-  std::vector<Settings> candidates_;
+  std::vector<KernelSettings> candidates_;
   TuningSubject subject_;
 };
 

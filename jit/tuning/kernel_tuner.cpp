@@ -8,12 +8,14 @@
 #include "base/log.hpp"
 #include "base/parallel.hpp"
 #include "jit/custom/access.hpp"
+#include "jit/custom/kernel_state.hpp"
 #include "jit/custom/signature.hpp"
 #include "jit/tuning/batch_timer.hpp"
 #include "jit/tuning/kernel_space.hpp"
 #include "jit/tuning/race.hpp"
 #include "jit/tuning/result_check.hpp"
 #include "jit/tuning/scratch_launch.hpp"
+#include "runtime/access.hpp"
 
 namespace kiln {
 namespace detail {
@@ -35,8 +37,10 @@ class KernelTuner {
         got_(original_.clone()) {}
 
   Tuning::Problem run() && {
-    const std::vector<Settings>& all = space_.candidates();
-    parameters_ = space_.kernel_for(all.front()).prepare(space_.device());
+    const std::vector<KernelSettings>& all = space_.candidates();
+    const Kernel defaults = space_.kernel_for(all.front());
+    parameters_ =
+        KernelAccess::state(defaults).on(runtime::Access::of(space_.device())).image().parameters;
     report(fmt::format("compiling {} candidates", all.size()));
     compile_candidates();
     report("computing the reference");
@@ -65,7 +69,7 @@ class KernelTuner {
 
  private:
   struct Candidate {
-    Settings settings;
+    KernelSettings settings;
     Kernel kernel;
     /// It runs first, so that a candidate that strays from a Span or a View harms nothing.
     std::optional<Kernel> checked;
@@ -88,7 +92,7 @@ class KernelTuner {
       });
       return kernel;
     };
-    for (const Settings& settings : space_.candidates()) {
+    for (const KernelSettings& settings : space_.candidates()) {
       candidates_.push_back({settings, compile(space_.kernel_for(settings))});
       if (knows_bounds) {
         candidates_.back().checked =

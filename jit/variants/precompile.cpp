@@ -10,6 +10,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/parallel.hpp"
+#include "jit/access.hpp"
 #include "jit/bundle/bundled_program.hpp"
 #include "jit/bundle/usage.hpp"
 #include "jit/function_state.hpp"
@@ -174,12 +175,12 @@ Precompilation start_job(const Function& function, detail::FunctionState::Bluepr
   } else {
     job->end().get();
   }
-  return Precompilation(job);
+  return detail::JitAccess::wrap(job);
 }
 
 }  // namespace
 
-bool Precompilation::done() const {
+bool Precompilation::is_done() const {
   return job_->end().wait_for(std::chrono::seconds(0)) == std::future_status::ready;
 }
 

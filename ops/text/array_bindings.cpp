@@ -105,7 +105,7 @@ Operand x_along_axis(In in) {
 Operation ordering(std::string_view name, decltype(&sort) function) {
   return tensor(name, "x|a axis? descending? kind? stable?", [function](In in) {
     const bool descending = in["descending"].maybe(&Argument::flag).value_or(false);
-    return function(x_along_axis(in), {axis_of(in).value_or(-1), descending});
+    return function(x_along_axis(in), axis_of(in).value_or(-1), {descending});
   });
 }
 
@@ -195,7 +195,7 @@ Value run_split(In in) {
 
 Value run_topk(In in) {
   const bool largest = in["largest"].maybe(&Argument::flag).value_or(true);
-  const TopK top = topk(x_of(in), dim_of(in["k"]), {axis_of(in).value_or(-1), largest});
+  const TopK top = topk(x_of(in), dim_of(in["k"]), axis_of(in).value_or(-1), {largest});
   return ir::text::tuple_of({to_value(top.values), to_value(top.indices)});
 }
 

@@ -2,9 +2,9 @@
 #include <functional>
 
 #include "kiln/bundle.hpp"
-#include "kiln/detail/text_session.hpp"
 #include "kiln/precompile.hpp"
 #include "kiln/tune.hpp"
+#include "ops/text_session.hpp"
 #include "python/extension/bindings.hpp"
 
 namespace kiln::python {
@@ -106,7 +106,7 @@ nb::bytes make_bundle(const std::vector<std::pair<std::string, std::string>>& fi
                       const std::map<int, int>& in_place, bool fast_math) {
   std::vector<BundleInput> inputs;
   for (const auto& [file, text] : files) {
-    inputs.push_back({.text = text, .file = file});
+    inputs.push_back({.text = text, .file_name = file});
   }
   std::string bytes;
   {

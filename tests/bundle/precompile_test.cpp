@@ -15,7 +15,7 @@ TEST_CASE("after precompile no size in the range compiles, and a listener heard 
     const CompileListener listener([&](const CompileEvent& event) { events.push_back(event); });
     const Statistics before = statistics();
     const Precompilation work = precompile(function, {.dimensions = {{"N", {1, 300}}}});
-    CHECK(work.done());
+    CHECK(work.is_done());
     CHECK(work.progress().variants > 0);
     CHECK(work.progress().ready == work.progress().kernels);
     CHECK(work.progress().kernels == statistics().compiled - before.compiled);
@@ -44,11 +44,11 @@ TEST_CASE("precompile works in the background while the function is called") {
       [opened = gate.get_future().share()](const CompileEvent&) { opened.wait(); });
   const Precompilation work =
       precompile(function, {x}, {.dimensions = {{"n", {1, 5000}}}, .background = true});
-  CHECK_FALSE(work.done());
+  CHECK_FALSE(work.is_done());
   gate.set_value();
   CHECK(elements<int>(function(x)) == std::vector{19, 36, 53});
   work.wait();
-  CHECK(work.done());
+  CHECK(work.is_done());
   allowed.reset();
   CHECK(elements<int>(function(upload(filled(i32, {4999}, 1)))) == std::vector<int>(4999, 19));
 

@@ -5,8 +5,7 @@
 
 static void test_layouts(void) {
   CHECK(sizeof(kiln_type) == 136 && offsetof(kiln_type, shape) == 8);
-  CHECK(sizeof(kiln_argument) == 32 && offsetof(kiln_argument, real) == 16);
-  CHECK(sizeof(kiln_kernel_argument) == 48 && offsetof(kiln_kernel_argument, data) == 32);
+  CHECK(sizeof(kiln_argument) == 48 && offsetof(kiln_argument, data) == 32);
   CHECK(sizeof(kiln_size_range) == 24 && offsetof(kiln_size_range, max) == 16);
   CHECK(sizeof(kiln_grid) == 72 && offsetof(kiln_grid, threads) == 40);
   /* These may grow at the end. */
@@ -38,6 +37,11 @@ static void test_other_releases_structs(void) {
   options.later = 1;
   CHECK_FAILS(kiln_kernel_parse(source, NULL, &options.known, &kernel), KILN_ERROR_ARGUMENT,
               "does not know");
+  /* An earlier release's struct would be shorter, and what follows it is not read. */
+  options.known.size = offsetof(kiln_kernel_options, defines);
+  options.known.defines = (const char* const[]){"NO_VALUE", NULL};
+  CHECK(kiln_kernel_parse(source, NULL, &options.known, &kernel) == KILN_OK);
+  kiln_kernel_destroy(kernel);
   options.known.size = 0;
   CHECK_FAILS(kiln_kernel_parse(source, NULL, &options.known, &kernel), KILN_ERROR_ARGUMENT,
               "sizeof");
@@ -62,7 +66,7 @@ static void test_null_pointers(void) {
       kiln_tensor_view(NULL, 1, NULL, NULL, 0, NULL),
       kiln_tensor_get_info(NULL, NULL, 8),
       kiln_tensor_to_bytes(NULL, NULL, NULL, 1),
-      kiln_tensor_copy(NULL, NULL, NULL),
+      kiln_tensor_copy_from(NULL, NULL, NULL),
       kiln_tensor_from_dlpack(NULL, NULL),
       kiln_tensor_to_dlpack(NULL, NULL),
       kiln_tensor_share(NULL, NULL),

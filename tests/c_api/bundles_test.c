@@ -24,8 +24,7 @@ static void check_shift(const kiln_function* shift) {
 static void check_twice(const kiln_kernel* twice) {
   float values[4] = {1, 2, 3, 4};
   kiln_tensor* x = borrow(values, KILN_F32, 1, (int64_t[]){4}, NULL);
-  const kiln_kernel_argument arguments[2] = {{.tensor = x},
-                                             {.kind = KILN_ARGUMENT_INTEGER, .integer = 3}};
+  const kiln_argument arguments[2] = {{.tensor = x}, {.kind = KILN_ARGUMENT_INTEGER, .integer = 3}};
   kiln_stream* stream = NULL;
   CHECK(kiln_stream_default("cpu", &stream) == KILN_OK);
   CHECK(kiln_kernel_launch(twice, stream, &(kiln_grid){.size = 3}, arguments, 2) == KILN_OK);
@@ -54,7 +53,7 @@ static void test_from_bytes(const char* path) {
   kiln_bundle_destroy(bundle);
 
   kiln_function* shift = NULL;
-  CHECK(kiln_function_parse("def shift(x: f32[N], by: f32): return x + by", NULL, 0, &shift) ==
+  CHECK(kiln_function_parse("def shift(x: f32[N], by: f32): return x + by", NULL, NULL, &shift) ==
         KILN_OK);
   check_shift(shift);
   kiln_function_destroy(shift);

@@ -12,6 +12,9 @@ void check(int holds, const char* what, const char* file, int line);
 #define CHECK_FAILS(call, status, text) \
   CHECK((call) == (status) && strstr(kiln_last_error(), text) != NULL)
 
+/* A pointer to options with these fields. */
+#define OPTIONS(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
+
 /* On the CPU. */
 kiln_tensor* borrow(void* data, kiln_dtype dtype, size_t rank, const int64_t* shape,
                     const int64_t* strides);

@@ -17,7 +17,7 @@ static void test_running(kiln_stream* stream) {
                                 {.kind = KILN_ARGUMENT_REAL, .real = 0.5},
                                 {.kind = KILN_ARGUMENT_INTEGER, .integer = 10}};
   kiln_function* scale = NULL;
-  CHECK(kiln_function_parse(kProgram, "scale", 0, &scale) == KILN_OK);
+  CHECK(kiln_function_parse(kProgram, "scale", NULL, &scale) == KILN_OK);
 
   kiln_type types[2] = {{0}, {.rank = -1}};
   size_t count = 0;
@@ -71,7 +71,7 @@ static void test_new_results(kiln_stream* stream) {
                                 {.kind = KILN_ARGUMENT_REAL, .real = 2},
                                 {.kind = KILN_ARGUMENT_UNSIGNED, .integer = 1}};
   kiln_function* scale = NULL;
-  CHECK(kiln_function_parse(kProgram, "scale", 0, &scale) == KILN_OK);
+  CHECK(kiln_function_parse(kProgram, "scale", NULL, &scale) == KILN_OK);
   const kiln_size_range range = {"N", 1, 4};
   CHECK(kiln_function_precompile(scale, arguments, 3, &range, 1) == KILN_OK);
   const int64_t variants = statistics().variants;
@@ -104,8 +104,9 @@ static void test_checked(kiln_stream* stream) {
   kiln_tensor* x = borrow(&most, KILN_I32, 1, (int64_t[]){1}, NULL);
   const kiln_argument argument = {.tensor = x};
   kiln_function* next = NULL;
-  CHECK(kiln_function_parse("def f(x: i32[1]): return x + 1", NULL, KILN_CHECKED, &next) ==
-        KILN_OK);
+  CHECK(kiln_function_parse("def f(x: i32[1]): return x + 1", NULL,
+                            OPTIONS(kiln_function_options, .flags = KILN_CHECKED),
+                            &next) == KILN_OK);
   CHECK(kiln_function_run(next, stream, &argument, 1, &x, 1) == KILN_OK);
   CHECK_FAILS(kiln_stream_synchronize(stream), KILN_ERROR_FAULT, "overflow");
   kiln_tensor_destroy(x);
@@ -121,7 +122,8 @@ static void test_fault(kiln_stream* stream) {
                              borrow(&picked, KILN_F32, 1, (int64_t[]){1}, NULL)};
   const kiln_argument arguments[2] = {{.tensor = tensors[0]}, {.tensor = tensors[1]}};
   kiln_function* pick = NULL;
-  CHECK(kiln_function_parse(kProgram, NULL, KILN_NO_FUSION, &pick) == KILN_OK);
+  CHECK(kiln_function_parse(kProgram, NULL, OPTIONS(kiln_function_options, .flags = KILN_NO_FUSION),
+                            &pick) == KILN_OK);
   CHECK(kiln_function_run(pick, stream, arguments, 2, &tensors[2], 1) == KILN_OK);
   CHECK_FAILS(kiln_stream_synchronize(stream), KILN_ERROR_FAULT, "5");
   CHECK(picked == 0);
@@ -142,15 +144,19 @@ static void test_tuning(void) {
   kiln_function* square = NULL;
   CHECK(kiln_tensor_borrow("emu:sm_80", values, KILN_F32, 2, (int64_t[]){4, 4}, NULL, &x) ==
         KILN_OK);
-  CHECK(kiln_function_parse("def f(x: f32[4, 4]): return x @ x", NULL, 0, &square) == KILN_OK);
+  CHECK(kiln_function_parse("def f(x: f32[4, 4]): return x @ x", NULL, NULL, &square) == KILN_OK);
   const kiln_argument argument = {.tensor = x};
   int lines = 0;
-  CHECK(kiln_function_tune(square, &argument, 1, 1, count_line, &lines) == KILN_OK && lines > 0);
+  CHECK(kiln_function_tune(square, &argument, 1,
+                           OPTIONS(kiln_tune_options, .candidates = 1, .progress = count_line,
+                                   .context = &lines)) == KILN_OK &&
+        lines > 0);
   const char* text = "";
   CHECK(kiln_function_explain(square, &argument, 1, &text) == KILN_OK);
   CHECK(strstr(text, "tuned: as stored") != NULL);
-  CHECK_FAILS(kiln_function_tune(square, &argument, 1, -1, NULL, NULL), KILN_ERROR_ARGUMENT,
-              "at least 1 candidate");
+  CHECK_FAILS(
+      kiln_function_tune(square, &argument, 1, OPTIONS(kiln_tune_options, .candidates = -1)),
+      KILN_ERROR_ARGUMENT, "at least 1 candidate");
   kiln_tensor_destroy(x);
   kiln_function_destroy(square);
 }
@@ -166,16 +172,18 @@ static void test_errors(void) {
   kiln_function* function = (void*)&value;
   kiln_tensor* tensor = NULL;
   kiln_stream* stream = NULL;
-  CHECK_FAILS(kiln_function_parse("def f(:", NULL, 0, &function), KILN_ERROR_SYNTAX, ":1:");
+  CHECK_FAILS(kiln_function_parse("def f(:", NULL, NULL, &function), KILN_ERROR_SYNTAX, ":1:");
   CHECK(function == NULL);
-  CHECK_FAILS(kiln_function_parse(kProgram, NULL, 64, &function), KILN_ERROR_ARGUMENT, "flags");
-  CHECK_FAILS(kiln_function_parse(kProgram, NULL, 0, NULL), KILN_ERROR_ARGUMENT, "NULL");
+  CHECK_FAILS(
+      kiln_function_parse(kProgram, NULL, OPTIONS(kiln_function_options, .flags = 64), &function),
+      KILN_ERROR_ARGUMENT, "flags");
+  CHECK_FAILS(kiln_function_parse(kProgram, NULL, NULL, NULL), KILN_ERROR_ARGUMENT, "NULL");
   CHECK(kiln_stream_create("abacus", &stream) != KILN_OK && strstr(kiln_last_error(), "abacus"));
   CHECK_FAILS(kiln_tensor_borrow("cpu", &value, 256 + KILN_F32, 0, NULL, NULL, &tensor),
               KILN_ERROR_DTYPE, "267");
   CHECK_FAILS(kiln_tensor_borrow("cpu", &value, KILN_F32, 1, NULL, NULL, &tensor),
               KILN_ERROR_ARGUMENT, "shape is NULL");
-  CHECK_FAILS(kiln_function_load("missing.kiln", NULL, 0, &function), KILN_ERROR_IO,
+  CHECK_FAILS(kiln_function_load("missing.kiln", NULL, NULL, &function), KILN_ERROR_IO,
               "missing.kiln");
 
   pthread_t thread;

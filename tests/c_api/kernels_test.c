@@ -37,11 +37,10 @@ void test_kernels(const char* device) {
   CHECK(kiln_tensor_create(device, 0, KILN_F32, 1, (int64_t[]){COUNT}, &out) == KILN_OK);
 
   const float line[2] = {0.5F, 3};
-  kiln_kernel_argument arguments[4] = {
-      {.tensor = out},
-      {.kind = KILN_ARGUMENT_INTEGER, .integer = COUNT},
-      {.kind = KILN_ARGUMENT_BYTES, .data = line, .size = sizeof line},
-      {.kind = KILN_ARGUMENT_ADDRESS}};
+  kiln_argument arguments[4] = {{.tensor = out},
+                                {.kind = KILN_ARGUMENT_INTEGER, .integer = COUNT},
+                                {.kind = KILN_ARGUMENT_BYTES, .data = line, .size = sizeof line},
+                                {.kind = KILN_ARGUMENT_ADDRESS}};
   const kiln_grid grids[3] = {
       {.size = COUNT},
       {.kind = KILN_GRID_LOOPING, .size = COUNT},

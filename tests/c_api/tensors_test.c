@@ -59,10 +59,10 @@ static void test_copies(const char* device, kiln_stream* stream) {
   void* handle = other;
   CHECK(kiln_stream_get_handle(other, &handle) == KILN_OK && handle == NULL);
 
-  CHECK(kiln_tensor_copy(stream, middle, source) == KILN_OK);
+  CHECK(kiln_tensor_copy_from(middle, stream, source) == KILN_OK);
   CHECK(kiln_stream_record(stream, &start) == KILN_OK);
   CHECK(kiln_stream_wait(other, start) == KILN_OK);
-  CHECK(kiln_tensor_copy(other, pinned, middle) == KILN_OK);
+  CHECK(kiln_tensor_copy_from(pinned, other, middle) == KILN_OK);
   CHECK(kiln_stream_record(other, &end) == KILN_OK);
   CHECK(kiln_event_synchronize(end) == KILN_OK);
   CHECK(memcmp(info_of(pinned).data, kValues, sizeof kValues) == 0);
@@ -97,7 +97,8 @@ static void test_exchange(const char* device, kiln_stream* stream) {
   CHECK(kiln_tensor_create("cpu", KILN_MEMORY_SHARED, KILN_I32, 2, kShape, &shared) == KILN_OK);
   CHECK(kiln_tensor_share(shared, &line) == KILN_OK);
   CHECK(kiln_tensor_open_shared(line, &opened) == KILN_OK);
-  CHECK(kiln_tensor_copy(stream, shared, received) == KILN_OK && holds(opened, stream, kValues));
+  CHECK(kiln_tensor_copy_from(shared, stream, received) == KILN_OK &&
+        holds(opened, stream, kValues));
   kiln_tensor_destroy(opened);
   kiln_tensor_destroy(shared);
   kiln_tensor_destroy(received);

@@ -11,6 +11,7 @@
 #include "tests/support/compilers.hpp"
 #include "tests/support/device.hpp"
 #include "tests/support/failures.hpp"
+#include "tests/support/kernel_parameters.hpp"
 
 namespace kiln::test {
 namespace {
@@ -131,7 +132,7 @@ TEST_SUITE("large") {
       CHECK(stray.run(7, 0) == 0);
       CHECK(written_to(stdout, [&] { stray.run(4, 10); }).empty());
       CHECK(written_to(stdout, [&] { stray.run(9, 0); }).empty());
-      CHECK(stray.kernel.prepare(device_under_test()).size() == 5);
+      CHECK(parameters_of(stray.kernel, device_under_test().target()).size() == 5);
     }
   }
 
@@ -158,7 +159,7 @@ TEST_SUITE("no device") {
     for (const char* target : {"sm_90a", "gfx942"}) {
       if (has_compiler(parse_target(target))) {
         const Kernel kernel = Kernel::parse(kStrayingSource, "stray", {.checks = Checks::all()});
-        CHECK(kernel.compile(target).at(2).name == "x");
+        CHECK(parameters_of(kernel, target).at(2).name == "x");
       }
     }
   }

@@ -91,7 +91,7 @@ std::multiset<T> bag_in(const Tensor& tensor) {
 }
 
 std::map<std::int64_t, int> copy_to_host(const HashMap<std::int64_t, int>& map) {
-  const Entries entries = map.entries();
+  const Container::Entries entries = map.entries();
   const std::vector<int> values = items_in<int>(entries.values);
   std::map<std::int64_t, int> copy;
   for (const std::int64_t key : items_in<std::int64_t>(entries.keys)) {
@@ -265,7 +265,7 @@ TEST_SUITE("custom") {
       } else {
         all.map.erase(tensor_with(keys));
       }
-      const Found found = all.map.find(tensor_with(pool));
+      const Container::Found found = all.map.find(tensor_with(pool));
       const std::vector<int> values = items_in<int>(found.values);
       const std::vector<std::uint8_t> present = items_in<std::uint8_t>(found.found);
       for (std::size_t place = 0; place < pool.size(); ++place) {

@@ -54,8 +54,8 @@ TEST_CASE("a copy to pinned memory does not wait, and its memory is not reused m
     pinned();
     word_of(kept) = -1;
     Caller::launch(Access::of(stream), *kernel, {value.data(), value.data(), 10 * kLongTime, 1});
-    copy(stream, kept, value);
-    copy(stream, *dropped, value);
+    kept.copy_from(stream, value);
+    dropped->copy_from(stream, value);
     const Event copied = stream.record();
     CHECK_FALSE(copied.is_done());
     dropped.reset();
@@ -118,7 +118,7 @@ TEST_CASE("a copy between GPUs is in order on both, and its source is not reused
                    {source->data(), source->data(), kLongTime, 1});
     Caller::launch(Access::of(stream), *their_kernel,
                    {arrived.data(), arrived.data(), 2 * kLongTime, 0});
-    copy(stream, arrived, *source);
+    arrived.copy_from(stream, *source);
     source.reset();
     const Tensor intruder = runtime::allocate_tensor({}, i32, gpu.device.default_stream());
     Caller::launch(gpu.device.default_stream(), *kernel, {intruder.data(), intruder.data(), 0, 50});

@@ -8,6 +8,7 @@
 #include "jit/custom/signature.hpp"
 #include "tests/conformance/custom_kernels.hpp"
 #include "tests/support/failures.hpp"
+#include "tests/support/kernel_parameters.hpp"
 
 namespace kiln::embedded {
 extern const std::string_view custom_container_calls;
@@ -50,7 +51,7 @@ TEST_CASE("CUDA with the toolkit's headers and CUB compiles unchanged") {
     return skip("the CUDA toolkit's headers are not installed");
   }
   const Kernel kernel = Kernel::parse(kToolkitSource);
-  CHECK(custom::describe_parameters(kernel.compile("sm_90a")) ==
+  CHECK(custom::describe_parameters(parameters_of(kernel, "sm_90a")) ==
         "(const f16* x, i64* sums, bf16* tiles)");
 
   // Without a cubin, the parameters are read from the PTX.
@@ -74,7 +75,8 @@ TEST_CASE("the containers' own kernels compile with NVRTC") {
   if (has_compiler(parse_target("sm_90a"))) {
     for (const char* name : {"sequence_call<Item<u16, 6, 2>, false>", "table_call<u32, void>",
                              "table_call<u64, Item<u32, 4, 4>>"}) {
-      CHECK(Kernel::parse(embedded::custom_container_calls, name).compile("sm_90a").size() == 6);
+      CHECK(parameters_of(Kernel::parse(embedded::custom_container_calls, name), "sm_90a").size() ==
+            6);
     }
   }
 }

@@ -11,6 +11,7 @@
 #include "jit/custom/kernel_state.hpp"
 #include "tests/conformance/custom_kernels.hpp"
 #include "tests/support/failures.hpp"
+#include "tests/support/kernel_parameters.hpp"
 
 namespace kiln::test {
 namespace {
@@ -55,7 +56,7 @@ TEST_CASE("a header that a header includes is in the key, and no path is") {
     if (has_compiler(parse_target(target))) {
       const Kernel kernel = Kernel::load(folder / "second/main.cu", "",
                                          {.include_folders = {folder / "second/library"}});
-      CHECK(kernel.compile(target).at(0).type_name() == "i32*");
+      CHECK(parameters_of(kernel, target).at(0).type_name() == "i32*");
     }
   }
 }

@@ -104,7 +104,7 @@ TEST_CASE("alone: exit" * doctest::skip()) {
   for (int turn = 0; turn < 20; ++turn) {
     survivors.plan->run(stream, {x, 1}, {y});
     survivors.kernel->launch(stream, {1, 32}, {y});
-    copy(stream, pinned, y);
+    pinned.copy_from(stream, y);
   }
   survivors.event = stream.record();
 }

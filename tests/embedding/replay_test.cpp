@@ -56,7 +56,7 @@ def f(x: bf16[N, 256], w: bf16[256, 256], by: f32):
                                             {256, 0, 1, 1}}) {
     const Tensor x = rows.as_strided({call.size, 256}, {256, 1}, call.start * 256);
     const Tensor y = results.as_strided({call.size, 256}, {256, 1});
-    copy(stream, results, poison);
+    results.copy_from(stream, poison);
     const std::int64_t before = statistics().launches;
     replayed.run(stream, {x, weights[call.weight], call.by}, {y});
     CHECK(statistics().launches - before >= 4);

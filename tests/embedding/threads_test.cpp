@@ -69,7 +69,7 @@ const std::vector<Way> kWays = {
       const Tensor y = from_dlpack(to_dlpack(c.text.call(other, {x, by})[0]));
       Tensor copied = Tensor::empty(x.shape(), i32, c.device, MemoryKind::shared);
       s.wait(other.record());
-      copy(s, open_shared(share(copied)), y);
+      open_shared(share(copied)).copy_from(s, y);
       return copied;
     }};
 

@@ -74,7 +74,7 @@ TEST_CASE("a warm call through the C API allocates nothing") {
   kiln_function* function = nullptr;
   kiln_stream* stream = nullptr;
   kiln_tensor* tensor = nullptr;
-  REQUIRE(kiln_function_parse("def f(x: f32[N]): return x + 1", nullptr, 0, &function) == 0);
+  REQUIRE(kiln_function_parse("def f(x: f32[N]): return x + 1", nullptr, nullptr, &function) == 0);
   REQUIRE(kiln_stream_create(device.c_str(), &stream) == 0);
   REQUIRE(kiln_tensor_borrow(device.c_str(), x.data(), KILN_F32, 1, &size, nullptr, &tensor) == 0);
   const kiln_argument argument = {.tensor = tensor};

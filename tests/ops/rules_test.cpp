@@ -128,7 +128,7 @@ TEST_CASE("an error in C++ names the operation, the shapes and the caller's line
   check_cpp_error([&] { sum(x, {0, 2}); }, ": sum(f32[2, 3]): axis 2 is out of range");
   check_cpp_error([&] { reshape(x, {4}); }, ": reshape(f32[2, 3]): 6 elements do not fill");
   check_cpp_error([&] { stack({x, y}); }, ": stack(f32[2, 3], bf16[4]): ");
-  check_cpp_error([&] { sort(x, {.axis = 5}); }, ": sort(f32[2, 3]): axis 5");
+  check_cpp_error([&] { sort(x, 5); }, ": sort(f32[2, 3]): axis 5");
   check_cpp_error([&] { x.shape(2); }, ": shape(f32[2, 3]): axis 2");
   check_cpp_error([&] { zeros({-2}); }, ": zeros: the shape [-2] has a negative size");
 }

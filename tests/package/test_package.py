@@ -31,6 +31,12 @@ def symbols(library, which):
     return run("nm", "--dynamic", "--format=just-symbols", which, library).split()
 
 
+def exports(library):
+    """Each symbol's name, and its version. GNU ld also lists the versions themselves."""
+    found = [symbol.partition("@@") for symbol in symbols(library, "--defined-only")]
+    return {name: version for name, _, version in found if not name.startswith("KILN_")}
+
+
 @pytest.fixture(scope="module")
 def prefix(build, tmp_path_factory):
     """An installation that has since been moved."""
@@ -130,7 +136,7 @@ def test_the_library_is_under_6_mb_without_the_cpu_back_end(build, unpacked):
 
 @pytest.mark.parametrize("name", LIBRARIES)
 def test_only_its_own_symbols_are_exported(lib, name):
-    exported = run("c++filt", "--no-params", *symbols(lib / name, "--defined-only")).splitlines()
+    exported = run("c++filt", "--no-params", *exports(lib / name)).splitlines()
     own = re.compile(r"kiln_\w+$|((typeinfo|typeinfo name|vtable) for )?kiln::")
     assert exported
     assert [symbol for symbol in exported if not own.match(symbol)] == []
@@ -150,5 +156,11 @@ def test_a_hosts_own_libraries_can_answer_none_of_its_calls(lib, name):
 def test_each_function_of_the_c_api_is_exported(lib, root):
     header = (root / "include/kiln/kiln.h").read_text()
     declared = set(re.findall(r"^KILN_API [^(]*?(\w+)\(", header, re.MULTILINE))
-    exported = symbols(lib / "libkiln.so", "--defined-only")
-    assert declared == {symbol for symbol in exported if symbol.startswith("kiln_")}
+    exported = exports(lib / "libkiln.so")
+    assert declared == {name for name, version in exported.items() if version == "KILN_0"}
+
+
+def test_only_a_cpp_program_is_tied_to_the_minor_release(kiln, lib):
+    major, minor, _ = kiln("--version").stdout.split()[1].split(".")
+    for name, version in exports(lib / "libkiln.so").items():
+        assert version == (f"KILN_CXX_{major}.{minor}" if name.startswith("_Z") else "KILN_0")

@@ -129,7 +129,8 @@ TEST_CASE("a read-only tensor stays so") {
   CHECK(from_dlpack(to_dlpack(row)).is_read_only());
   CHECK_FALSE(copied.is_read_only());
   check_fails(ErrorKind::argument, "read-only", [&] { to_legacy_dlpack(row); });
-  check_fails(ErrorKind::argument, "read-only", [&] { copy(Stream(row.device()), row, copied); });
+  check_fails(ErrorKind::argument, "read-only",
+              [&] { row.copy_from(Stream(row.device()), copied); });
 }
 
 TEST_CASE("a DLPack tensor that Kiln can't use is refused, and stays the caller's") {

@@ -155,8 +155,8 @@ TEST_CASE("copies go between every two devices and kinds of memory, on any devic
           const Tensor back = random_tensor(shape, from).to(from, kind);
           from.synchronize();
           to.synchronize();
-          copy(stream, target, source);
-          copy(stream, back, target);
+          target.copy_from(stream, source);
+          back.copy_from(stream, target);
           stream.synchronize();
           const std::vector<std::byte> expected = original.to_bytes();
           CHECK(back.memory() == kind);
@@ -179,16 +179,17 @@ TEST_CASE("a copy that does not fit is refused, and changes nothing") {
   const Tensor square = random_tensor({4, 4}, device);
   const std::vector<std::byte> before = square.to_bytes();
   check_fails(ErrorKind::shape, "the source is u8[16], but the destination is u8[4, 4]",
-              [&] { copy(stream, square, random_tensor({16}, device)); });
+              [&] { square.copy_from(stream, random_tensor({16}, device)); });
   check_fails(ErrorKind::dtype, "the source is i8[4, 4]",
-              [&] { copy(stream, square, Tensor::empty({4, 4}, i8, device)); });
+              [&] { square.copy_from(stream, Tensor::empty({4, 4}, i8, device)); });
   check_fails(ErrorKind::argument, "the source is strided",
-              [&] { copy(stream, square, square.as_strided({4, 4}, {1, 4})); });
-  check_fails(ErrorKind::argument, "overlap",
-              [&] { copy(stream, square.as_strided({8}, {1}), square.as_strided({8}, {1}, 4)); });
+              [&] { square.copy_from(stream, square.as_strided({4, 4}, {1, 4})); });
+  check_fails(ErrorKind::argument, "overlap", [&] {
+    square.as_strided({8}, {1}).copy_from(stream, square.as_strided({8}, {1}, 4));
+  });
   check_fails(ErrorKind::argument, "unknown kind of memory 9",
               [&] { Tensor::empty({1}, u8, device, MemoryKind{9}); });
-  copy(stream, square, square);
+  square.copy_from(stream, square);
   CHECK(square.to_bytes() == before);
 }
 

@@ -30,7 +30,7 @@ TEST_CASE("the receiver prints a shared view, and reverses its first row" * doct
     std::printf("%s %s\n", view.device().name().c_str(), to_string(view).c_str());
     const std::int64_t width = view.shape()[1];
     const Tensor reversed = view.as_strided({width}, {-1}, width - 1).to(view.device());
-    copy(view.device().default_stream(), view.as_strided({width}, {1}), reversed);
+    view.as_strided({width}, {1}).copy_from(view.device().default_stream(), reversed);
     check_fails(ErrorKind::argument, "another process's", [&] { share(view); });
     view.device().synchronize();
   } catch (const Error& error) {

@@ -40,8 +40,9 @@ def test_includes_run_one_way(root, component):
 
 
 def test_the_python_extension_builds_against_the_public_headers(root):
+    self_contained = {"ops/text_session.hpp", "runtime/dlpack_abi.hpp"}
     for file, name in includes(root / "python"):
-        assert name.split("/")[0] not in FOLDERS or name == "runtime/dlpack_abi.hpp", file
+        assert name.split("/")[0] not in FOLDERS or name in self_contained, file
 
 
 def test_the_code_generator_touches_no_disk_or_driver(root):

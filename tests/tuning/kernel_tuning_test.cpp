@@ -24,9 +24,10 @@ __global__ void twice(kiln::Span<const float> x, kiln::Span<float> y, kiln::Span
 })";
 
 KernelSearch ways_to_double() {
-  return {.parameters = {{"WAY", {0, 1, 2, 3, 4}}, {"BLOCK", {64, 2048}}},
-          .grid = [](const Settings& settings) { return Grid::dynamic(2, settings.at("BLOCK")); },
-          .allows = [](const Settings& settings) { return settings.at("BLOCK") == 64; }};
+  return {
+      .parameters = {{"WAY", {0, 1, 2, 3, 4}}, {"BLOCK", {64, 2048}}},
+      .grid = [](const KernelSettings& settings) { return Grid::dynamic(2, settings.at("BLOCK")); },
+      .allows = [](const KernelSettings& settings) { return settings.at("BLOCK") == 64; }};
 }
 
 TEST_CASE("the tuner finds a custom kernel's quickest right settings, and stores them") {
@@ -59,7 +60,7 @@ TEST_CASE("the tuner finds a custom kernel's quickest right settings, and stores
 
   const TunedKernel best = tuned(Kernel::parse(kWaysSource), search, arguments);
   CHECK(best.is_stored);
-  CHECK(best.settings == Settings{{"BLOCK", 64}, {"WAY", 1}});
+  CHECK(best.settings == KernelSettings{{"BLOCK", 64}, {"WAY", 1}});
   const GuardedTensor fresh = GuardedTensor::poisoned(f32, {100});
   best.kernel.launch(best.grid, {x, fresh.tensor(), used});
   check_identical({filled(f32, {100}, 6)}, {download(fresh.tensor())});

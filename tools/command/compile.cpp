@@ -69,7 +69,7 @@ std::vector<std::string> files_named(const std::string& word) {
 void check_destination(const std::string& output, std::span<const BundleInput> inputs) {
   std::error_code ignored;
   for (const BundleInput& input : inputs) {
-    if (std::filesystem::equivalent(output, input.file, ignored)) {
+    if (std::filesystem::equivalent(output, input.file_name, ignored)) {
       fail(ErrorKind::argument, "{}: the bundle would overwrite one of its inputs", output);
     }
   }

@@ -137,7 +137,7 @@ std::string bundle_job(const std::vector<BundleInput>& inputs, const BundleOptio
               {"fast_math", options.fast_math}};
   for (const BundleInput& input : inputs) {
     job["inputs"].push_back({{"text", detail::cbor_bytes(input.text)},
-                             {"file", input.file},
+                             {"file", input.file_name},
                              {"function", input.function}});
   }
   for (const auto& [name, range] : options.dimensions) {

@@ -92,8 +92,8 @@ http::Response Service::compile(Visit& visit) {
   std::vector<BundleInput> inputs;
   for (http::Field& program : fields.take_all("program")) {
     inputs.push_back({.text = std::move(program.value),
-                      .file = bundle_file_name(file.empty() ? program.file : file,
-                                               settings_.allow_kernel_source),
+                      .file_name = bundle_file_name(file.empty() ? program.file : file,
+                                                    settings_.allow_kernel_source),
                       .function = function});
   }
   BundleOptions options = {.fast_math = fields.take_flag("fast_math")};

@@ -4,6 +4,7 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <span>
 #include <tuple>
@@ -17,6 +18,9 @@
 namespace kiln::detail {
 
 inline constexpr int kMaxArity = 64;
+
+/// Builds a program's results from its parameters.
+using TracedBody = std::function<std::vector<Expr>(std::span<const Expr>)>;
 
 /// How many Exprs `Lambda` takes; nothing if it takes a span of them.
 template <class Lambda, class... Tried>

@@ -38,7 +38,7 @@ int main(void) {
   kiln_tensor* tensors[4] = {borrow(x, 2), borrow(res, 2), borrow(w, 1), borrow(y, 2)};
   const kiln_argument arguments[3] = {
       {.tensor = tensors[0]}, {.tensor = tensors[1]}, {.tensor = tensors[2]}};
-  check(kiln_function_parse(kProgram, NULL, 0, &function));
+  check(kiln_function_parse(kProgram, NULL, NULL, &function));
   check(kiln_stream_create("cpu", &stream));
   check(kiln_function_run(function, stream, arguments, 3, &tensors[3], 1));
   check(kiln_stream_synchronize(stream));

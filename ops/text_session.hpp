@@ -1,5 +1,5 @@
-// For Kiln's Python package, which traces a function by writing it out as program text. It is no
-// part of the promised API.
+// For Kiln's Python package, which traces a function by writing it out as program text. The library
+// exports it, but it is no part of the API.
 #pragma once
 
 #include <memory>
