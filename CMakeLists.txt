@@ -4,8 +4,9 @@ project(kiln VERSION 0.1.0 DESCRIPTION "A JIT kernel compiler and runtime" LANGU
 option(KILN_CPU "Build the CPU back end, which needs LLVM 19" ON)
 option(KILN_COMMAND "Build the kiln command" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
-option(KILN_THREAD_SANITIZER "Build with ThreadSanitizer" OFF)
+option(KILN_FUZZER "Build kiln_fuzz, which needs Clang, KILN_TESTS and KILN_SANITIZE" OFF)
 option(KILN_WERROR "Treat compiler warnings as errors" OFF)
+set(KILN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 set(KILN_LIBRARY "$ENV{KILN_LIBRARY}" CACHE FILEPATH
     "For pip: a libkiln.so of this same source, to take in place of building one")
 
@@ -17,6 +18,7 @@ string(COMPARE EQUAL "${CMAKE_BUILD_TYPE}" Release is_release)
 option(KILN_UNITY "Compile each folder as one unit, which makes a full build faster" ${is_release})
 
 include(cmake/Settings.cmake)
+include(cmake/Sanitizers.cmake)
 include(cmake/Components.cmake)
 
 if(SKBUILD AND KILN_LIBRARY)
@@ -59,7 +61,14 @@ endif()
 
 if(KILN_TESTS)
   # What follows spends its time in the library or in kernels, so it need only compile quickly.
-  add_compile_options($<$<CONFIG:Release>:-O1>)
+  if(KILN_SANITIZE)
+    add_compile_options(-O0)
+  else()
+    add_compile_options($<$<CONFIG:Release>:-O1>)
+  endif()
+  if(KILN_FUZZER)
+    add_compile_options(-fno-sanitize=fuzzer-no-link)
+  endif()
   enable_testing()
   include(cmake/PythonTests.cmake)
   if(NOT python_lacks_packages)

@@ -25,11 +25,6 @@ endif()
 # fmt and spdlog are compiled in, so nothing is left for their libraries to supply.
 add_link_options(LINKER:--as-needed)
 
-if(KILN_THREAD_SANITIZER)
-  add_compile_options(-fsanitize=thread -g1)
-  add_link_options(-fsanitize=thread)
-endif()
-
 check_linker_flag(CXX -fuse-ld=lld KILN_HAVE_LLD)
 if(KILN_HAVE_LLD)
   add_link_options(-fuse-ld=lld)

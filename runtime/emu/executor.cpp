@@ -102,11 +102,19 @@ Executor::Executor(const kiln_emulator::Exports& kernel, const LaunchShape& shap
         Error(ErrorKind::fault,
               fmt::format("{}: {}:{}: assertion failed: {}", executor.place_of(*executor.current_),
                           file, line, condition)));
-    jump_fcontext(executor.scheduler_, nullptr);
+    executor.end_fiber();
   };
   threads_.resize(volume_of(context_.block_size));
   for (std::size_t number = 0; number < threads_.size(); ++number) {
     threads_[number].index = index_of(number, context_.block_size);
+  }
+}
+
+Executor::~Executor() {
+  for (const Thread& thread : threads_) {
+    if (thread.stop != Stop::finished || (error_ && &thread == current_)) {
+      clear_stack(thread.stack);
+    }
   }
 }
 
@@ -224,7 +232,7 @@ void Executor::serve_gathers(std::span<Thread> wave, std::uint64_t turn) {
 void Executor::start_threads() {
   for (next_ = 0; next_ < order_.size();) {
     const std::span<std::byte> stack = stacks_[stacks_in_use_];
-    switch_to(make_fcontext(stack.data() + stack.size(), stack.size(), fiber_main));
+    switch_to(make_fcontext(stack.data() + stack.size(), stack.size(), fiber_main), stack);
     if (current_->stop != Stop::finished) {
       ++stacks_in_use_;
     }
@@ -236,13 +244,16 @@ void Executor::resume_threads() {
   for (Thread* thread : order_) {
     current_ = thread;
     context_.thread = thread->index;
-    switch_to(thread->fiber);
+    switch_to(thread->fiber, thread->stack);
   }
 }
 
-void Executor::switch_to(Fiber fiber) {
+void Executor::switch_to(Fiber fiber, StackBytes stack) {
+  void* saved = nullptr;
+  leave_stack(&saved, stack);
   const Fiber stopped = jump_fcontext(fiber, this).fctx;
   current_->fiber = stopped;
+  current_->stack = enter_stack(saved);
   if (error_) {
     std::rethrow_exception(error_);
   }
@@ -282,6 +293,7 @@ void Executor::exchange(std::span<Thread> wave) const {
 void Executor::fiber_main(boost::context::detail::transfer_t from) {
   auto& self = *static_cast<Executor*>(from.data);
   self.scheduler_ = from.fctx;
+  self.scheduler_stack_ = enter_stack(nullptr);
   while (self.next_ < self.order_.size()) {
     Thread& thread = *self.order_[self.next_++];
     self.current_ = &thread;
@@ -290,13 +302,20 @@ void Executor::fiber_main(boost::context::detail::transfer_t from) {
     thread.stop = Stop::finished;
     thread.line = 0;
   }
-  jump_fcontext(self.scheduler_, nullptr);
+  self.end_fiber();
+}
+
+void Executor::end_fiber() {
+  leave_stack(nullptr, scheduler_stack_);
+  jump_fcontext(scheduler_, nullptr);
 }
 
 void Executor::wait(Stop stop, int line) {
   current_->stop = stop;
   current_->line = line;
+  leave_stack(&current_->saved, scheduler_stack_);
   scheduler_ = jump_fcontext(scheduler_, nullptr).fctx;
+  enter_stack(current_->saved);
 }
 
 void Executor::guard(const void* buffer, std::int64_t extent, std::int64_t offset, int bytes,
@@ -320,7 +339,7 @@ void Executor::guard(const void* buffer, std::int64_t extent, std::int64_t offse
     error_ = std::current_exception();
   }
   // The exception is carried to the caller's stack, and this fiber is never resumed.
-  jump_fcontext(scheduler_, nullptr);
+  end_fiber();
 }
 
 Region Executor::region_of(const void* pointer) {

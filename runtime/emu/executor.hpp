@@ -9,6 +9,7 @@
 
 #include "runtime/emu/memory.hpp"
 #include "runtime/emu/module.hpp"
+#include "runtime/emu/stack_switch.hpp"
 
 namespace kiln::runtime::emu {
 
@@ -27,6 +28,7 @@ class Executor {
  public:
   Executor(const kiln_emulator::Exports& kernel, const LaunchShape& shape, const void* arguments,
            SharedMemory shared, const FindRegion& find_region, Stacks& stacks);
+  ~Executor();
 
   /// The orders of blocks, waves and lanes follow from `turn`.
   void run(std::uint64_t turn);
@@ -41,6 +43,8 @@ class Executor {
     Stop stop = Stop::finished;
     int line = 0;  ///< Of the barrier or shuffle.
     Fiber fiber = nullptr;
+    StackBytes stack;
+    void* saved = nullptr;  ///< By `leave_stack`.
     int source_lane = 0;
     std::uint64_t members = 0;  ///< Of a gather.
     std::uint64_t sent = 0;
@@ -57,7 +61,7 @@ class Executor {
   void run_wave(std::span<Thread> wave, std::uint64_t turn, bool started);
   void start_threads();
   void resume_threads();
-  void switch_to(Fiber fiber);
+  void switch_to(Fiber fiber, StackBytes stack);
   Stop common_stop(std::span<const Thread> threads) const;
   void exchange(std::span<Thread> wave) const;
   void serve_gathers(std::span<Thread> wave, std::uint64_t turn);
@@ -65,6 +69,7 @@ class Executor {
 
   // On a fiber.
   static void fiber_main(boost::context::detail::transfer_t from);
+  void end_fiber();
   void wait(Stop stop, int line);
   void guard(const void* buffer, std::int64_t extent, std::int64_t offset, int bytes,
              int alignment);
@@ -86,6 +91,7 @@ class Executor {
   Thread* current_ = nullptr;
   std::size_t stacks_in_use_ = 0;
   Fiber scheduler_ = nullptr;
+  StackBytes scheduler_stack_;
   std::vector<KnownPointer> known_pointers_;
   std::exception_ptr error_;
 };

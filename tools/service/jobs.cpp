@@ -13,6 +13,7 @@
 #include <sstream>
 
 #include "base/byte_size.hpp"
+#include "base/sanitizers.hpp"
 #include "base/url.hpp"
 #include "cache/outage.hpp"
 #include "jit/from_graph.hpp"
@@ -107,8 +108,11 @@ void confine_worker(std::uint64_t memory_limit) {
   // A compiler that it starts must not keep the pipe open.
   fcntl(kOutcomeDescriptor, F_SETFD, FD_CLOEXEC);
   // Unlike RLIMIT_AS, this does not count libraries, or addresses that are only reserved.
-  const rlimit memory = {memory_limit, memory_limit};
-  setrlimit(RLIMIT_DATA, &memory);
+  // It does count AddressSanitizer's terabytes of shadow.
+  if (!kAddressSanitizer) {
+    const rlimit memory = {memory_limit, memory_limit};
+    setrlimit(RLIMIT_DATA, &memory);
+  }
   const rlimit none = {0, 0};
   setrlimit(RLIMIT_CORE, &none);
 }

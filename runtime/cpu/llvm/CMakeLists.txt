@@ -34,3 +34,9 @@ target_link_options(kiln_llvm PRIVATE
   LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--no-undefined LINKER:--strip-all
   LINKER:-z,nodelete)
 kiln_export_only_own_symbols(kiln_llvm)
+
+# LLVM's headers mark memory for AddressSanitizer, and its archives, built without it, would not
+# take the marks off. Nor do they have the type information that UBSan reads.
+if(KILN_SANITIZE)
+  target_compile_options(kiln_llvm PRIVATE -fno-sanitize=address,undefined)
+endif()
