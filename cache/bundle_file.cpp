@@ -2,6 +2,7 @@
 
 #include <zstd.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -17,6 +18,8 @@ constexpr std::string_view kBundleMagic = "KILNPACK";
 constexpr std::size_t kBundleChecksumAt = 16;
 constexpr std::size_t kBundleTableAt = kBundleChecksumAt + sizeof(Key::digest);
 constexpr std::uint64_t kMaxPartBytes = std::uint64_t{1} << 30;
+/// zstd spends at least 4 bytes on a block, which unpacks to at most 128 KiB.
+constexpr std::uint64_t kBestRatio = 32768;
 constexpr int kBundleCompression = 9;
 
 template <class Number>
@@ -116,8 +119,9 @@ std::string BundleFile::part(int number) const {
   const std::string_view frame = frames_[number];
   // The values for an unknown size and for an error are above the limit too.
   const std::uint64_t size = ZSTD_getFrameContentSize(frame.data(), frame.size());
-  std::string part(size <= kMaxPartBytes ? size : 0, '\0');
-  if (size > kMaxPartBytes ||
+  const bool is_possible = size <= std::min(kMaxPartBytes, frame.size() * kBestRatio);
+  std::string part(is_possible ? size : 0, '\0');
+  if (!is_possible ||
       ZSTD_decompress(part.data(), part.size(), frame.data(), frame.size()) != size) {
     damaged(fmt::format("part {} can't be unpacked", number));
   }

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <limits>
 
+#include "base/arithmetic.hpp"
 #include "base/error.hpp"
 #include "jit/profile/watch.hpp"
 #include "jit/statistics.hpp"
@@ -39,8 +40,9 @@ std::uint32_t launch_extent(std::int64_t count) {
 runtime::TensorMapShape shape_of(const plan::TensorMap& map, std::int64_t base,
                                  std::span<const std::int64_t> symbols) {
   const auto value_of = [&](const Formula& formula) { return formula.evaluate(symbols); };
-  runtime::TensorMapShape shape = {.address = std::bit_cast<void*>(base + value_of(map.start)),
-                                   .element_bytes = map.element_bytes};
+  runtime::TensorMapShape shape = {
+      .address = std::bit_cast<void*>(checked_add(base, value_of(map.start))),
+      .element_bytes = map.element_bytes};
   std::ranges::transform(map.sizes, shape.sizes.begin(), value_of);
   std::ranges::transform(map.strides, shape.strides.begin(), value_of);
   std::ranges::copy(map.box, shape.box.begin());
@@ -62,17 +64,18 @@ void evaluate_custom_shape(const plan::Launch& launch, const runtime::KernelLimi
   const auto extent = [&](const Formula& size) { return launch_extent(size.evaluate(symbols)); };
   std::ranges::transform(launch.custom->blocks, shape.blocks.begin(), extent);
   std::ranges::transform(launch.custom->threads, shape.threads.begin(), extent);
-  shape.dynamic_shared_bytes =
-      static_cast<std::uint32_t>(launch.custom->shared_bytes.evaluate(symbols));
-  const std::uint32_t threads = shape.threads[0] * shape.threads[1] * shape.threads[2];
-  if (threads > limits.max_threads ||
-      shape.dynamic_shared_bytes > limits.max_dynamic_shared_bytes) {
+  const std::int64_t shared_bytes = launch.custom->shared_bytes.evaluate(symbols);
+  const std::int64_t threads =
+      checked_multiply(checked_multiply(shape.threads[0], shape.threads[1]), shape.threads[2]);
+  if (threads > limits.max_threads || shared_bytes < 0 ||
+      shared_bytes > limits.max_dynamic_shared_bytes) {
     fail(ErrorKind::argument,
          "{}: a block has {} threads and {} bytes of dynamic shared memory, and the kernel allows "
          "{} and {} on this device",
-         launch.work.computes, threads, shape.dynamic_shared_bytes, limits.max_threads,
+         launch.work.computes, threads, shared_bytes, limits.max_threads,
          limits.max_dynamic_shared_bytes);
   }
+  shape.dynamic_shared_bytes = static_cast<std::uint32_t>(shared_bytes);
 }
 
 // The stream's memory for temporaries, held while a plan's launches are made.
@@ -290,7 +293,7 @@ void Executable::make_launches(runtime::Stream& stream, std::span<const Tensor> 
       case Source::result:
         return bits_of(runtime::Access::of(results[patch.parameter->number]).address);
       case Source::temporary:
-        return bits_of(workspace) + patch.formula(symbols);
+        return checked_add(bits_of(workspace), patch.formula(symbols));
       case Source::formula:
         return patch.formula(symbols);
       case Source::fault_record:

@@ -28,7 +28,7 @@ namespace {
 using BinaryPointer = std::shared_ptr<const runtime::Binary>;
 using KernelPointer = std::shared_ptr<runtime::Kernel>;
 
-/// Part of every key. Change it when `pack` changes.
+/// Part of every key. Change it when `pack_binary` changes.
 constexpr std::string_view kFormat = "kernel binary 1";
 
 std::atomic<std::int64_t> compiled = 0;
@@ -74,29 +74,6 @@ struct Batch {
   /// A server is asked for one target at a time, and an emulated kernel's is not its program's.
   RemoteKernels remote_emulated{options, emulator_for_cpu(), sources, fast_math};
 };
-
-/// The length of `code`, then `code` and `portable`.
-std::string pack(const runtime::Binary& binary) {
-  const std::uint64_t length = binary.code.size();
-  std::string payload(reinterpret_cast<const char*>(&length), sizeof length);
-  return payload.append(binary.code).append(binary.portable);
-}
-
-/// Null if `pack` did not make the payload.
-BinaryPointer unpack(std::string_view payload) {
-  std::uint64_t length = 0;
-  if (payload.size() < sizeof length) {
-    return nullptr;
-  }
-  std::memcpy(&length, payload.data(), sizeof length);
-  payload.remove_prefix(sizeof length);
-  if (length > payload.size()) {
-    return nullptr;
-  }
-  return std::make_shared<runtime::Binary>(
-      runtime::Binary{.code = std::string(payload.substr(0, length)),
-                      .portable = std::string(payload.substr(length))});
-}
 
 void dump(const runtime::Binary& binary, const CompileJob& job) {
   const std::optional<std::string> folder = environment("KILN_DUMP_DIR");
@@ -168,7 +145,7 @@ class Request {
 
   BinaryPointer from_any_tier() {
     for (const cache::Key& key : keys_) {
-      if (BinaryPointer binary = unpack(batch_.store.read(key).value_or(""))) {
+      if (BinaryPointer binary = unpack_binary(batch_.store.read(key).value_or(""))) {
         logging::debug("found {} for {} in the disk cache", job_.entry, job_.target.name);
         return binary;
       }
@@ -185,7 +162,7 @@ class Request {
     try {
       auto binary = std::make_shared<runtime::Binary>(remote_.get(source_));
       logging::info("got {} for {} from the server", job_.entry, job_.target.name);
-      batch_.store.write(keys_.back(), pack(*binary), keys_that_functions_hold);
+      batch_.store.write(keys_.back(), pack_binary(*binary), keys_that_functions_hold);
       return binary;
     } catch (const Error& error) {
       if (compiler_ == nullptr || *batch_.options.no_compile) {
@@ -204,12 +181,12 @@ class Request {
     const bool may_compile = !*batch_.options.no_compile;
     cache::SharedEntry shared(batch_.options, key());
     std::string payload = (may_compile ? shared.read_or_claim() : shared.read()).value_or("");
-    BinaryPointer binary = unpack(payload);
+    BinaryPointer binary = unpack_binary(payload);
     if (binary != nullptr) {
       logging::info("found {} for {} in the remote cache", job_.entry, job_.target.name);
     } else if (may_compile) {
       binary = compile();
-      payload = pack(*binary);
+      payload = pack_binary(*binary);
       shared.write(payload);
     } else {
       fail(ErrorKind::compile,
@@ -268,6 +245,27 @@ std::vector<Result> obtain_all(Batch& batch, const InMemory& in_memory, const Ob
 }
 
 }  // namespace
+
+std::string pack_binary(const runtime::Binary& binary) {
+  const std::uint64_t length = binary.code.size();
+  std::string payload(reinterpret_cast<const char*>(&length), sizeof length);
+  return payload.append(binary.code).append(binary.portable);
+}
+
+BinaryPointer unpack_binary(std::string_view payload) {
+  std::uint64_t length = 0;
+  if (payload.size() < sizeof length) {
+    return nullptr;
+  }
+  std::memcpy(&length, payload.data(), sizeof length);
+  payload.remove_prefix(sizeof length);
+  if (length > payload.size()) {
+    return nullptr;
+  }
+  return std::make_shared<runtime::Binary>(
+      runtime::Binary{.code = std::string(payload.substr(0, length)),
+                      .portable = std::string(payload.substr(length))});
+}
 
 cache::Key binary_key(Compiler& compiler, const CompileJob& job) {
   const std::string target = job.target.identity();

@@ -4,6 +4,8 @@
 
 #include <memory>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/target.hpp"
@@ -29,6 +31,11 @@ std::string build_assembly(const CompileJob& job);
 
 /// Null if there is none and `all`, a result of kiln::options(), names a server to use instead.
 Compiler* installed_compiler(const Target& target, const Options& all);
+
+/// The payload of a cache entry: the length of `code`, then `code` and `portable`.
+std::string pack_binary(const runtime::Binary& binary);
+/// Null if `pack_binary` did not make the payload.
+std::shared_ptr<const runtime::Binary> unpack_binary(std::string_view payload);
 
 /// What a binary is cached under: a hash of all that it depends on, and of no path.
 cache::Key binary_key(Compiler& compiler, const CompileJob& job);

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/dtype.hpp"
+#include "base/json.hpp"
 #include "jit/bundle/schema.hpp"
 
 namespace kiln::bundle {
@@ -159,18 +160,6 @@ Json to_json(const T& value) {
   }
 }
 
-template <std::integral Integer>
-Integer integer_from(const Json& json) {
-  const bool fits =
-      json.is_number_unsigned()
-          ? std::in_range<Integer>(json.get<std::uint64_t>())
-          : json.is_number_integer() && std::in_range<Integer>(json.get<std::int64_t>());
-  if (!fits) {
-    throw Unreadable("a field is not a whole number, or is out of range");
-  }
-  return json.get<Integer>();
-}
-
 template <class List>
 void list_from(const Json& json, List& list) {
   const auto& items = json.get_ref<const Json::array_t&>();
@@ -191,7 +180,7 @@ void from_json(const Json& json, T& value) {
   if constexpr (std::same_as<T, bool> || std::same_as<T, std::string>) {
     json.get_to(value);
   } else if constexpr (std::integral<T>) {
-    value = integer_from<T>(json);
+    value = whole_number<T>(json);
   } else if constexpr (std::same_as<T, Formula>) {
     value = parse_formula(text());
   } else if constexpr (std::same_as<T, DType>) {
@@ -207,7 +196,7 @@ void from_json(const Json& json, T& value) {
     }
     value = static_cast<T>(found - kSourceNames.begin());
   } else if constexpr (std::same_as<T, KernelParameter::Kind>) {
-    value = static_cast<T>(integer_from<std::uint8_t>(json));
+    value = static_cast<T>(whole_number<std::uint8_t>(json));
     if (value > T::hash_map) {
       unknown("kind of parameter", json.dump());
     }

@@ -170,15 +170,9 @@ codegen::Call call_of(const Usage& usage, const ir::Graph& graph, const std::str
       fail(ErrorKind::io, "{}: a call does not fit its program, {}", file, graph.name);
     }
   };
-  require(usage.arguments.size() == graph.inputs.size() &&
-          usage.results.size() == graph.outputs.size());
   codegen::Call call;
-  for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
-    const Usage::Argument& argument = usage.arguments[i];
-    require(argument.shape.size() == graph.inputs[i]->shape.size() &&
-            argument.strides.size() == argument.shape.size() &&
-            (!argument.by_value || argument.shape.empty()) &&
-            std::ranges::all_of(argument.shape, [](std::int64_t size) { return size >= 0; }));
+  for (const Usage::Argument& argument : usage.arguments) {
+    require(argument.shape.size() <= kMaxRank && argument.strides.size() == argument.shape.size());
     Layout layout = Layout::of(argument.shape, argument.strides, nullptr);
     layout.aligned = argument.aligned;
     call.arguments.push_back({argument.shape, argument.strides, layout, argument.by_value});
@@ -186,7 +180,7 @@ codegen::Call call_of(const Usage& usage, const ir::Graph& graph, const std::str
   for (const Family::Result& result : usage.results) {
     call.results.push_back({result.aligned, result.in_place});
   }
-  require(detail::can_overwrite(graph, call));
+  require(detail::is_call_of(graph, call));
   return call;
 }
 

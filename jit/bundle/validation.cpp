@@ -6,8 +6,8 @@
 #include <span>
 
 #include "base/arithmetic.hpp"
-#include "base/dtype.hpp"
 #include "jit/bundle/encoding.hpp"
+#include "jit/custom/signature.hpp"
 
 namespace kiln::bundle {
 namespace {
@@ -87,24 +87,6 @@ void check_launch(const plan::Launch& launch, const StoredPlan& stored) {
   }
 }
 
-// A launch writes this many bytes for it, whatever it claims to have.
-bool has_its_width(const KernelParameter& parameter) {
-  constexpr int kWord = 8;
-  switch (parameter.kind) {
-    case KernelParameter::Kind::number:
-      return parameter.dtype && parameter.bytes == dtype_bytes(*parameter.dtype);
-    case KernelParameter::Kind::pointer:
-      return parameter.bytes == kWord;
-    case KernelParameter::Kind::span:
-      return parameter.bytes == 2 * kWord;
-    case KernelParameter::Kind::view:
-      return is_below(parameter.rank, kMaxRank + 1) &&
-             parameter.bytes >= (1 + 2 * parameter.rank) * kWord;
-    default:
-      return parameter.bytes > 0;
-  }
-}
-
 bool is_same_symbol(const plan::Symbol& a, const plan::Symbol& b) {
   return a.argument == b.argument && a.axis == b.axis && a.is_stride == b.is_stride;
 }
@@ -130,9 +112,7 @@ void validate(const StoredFunction& function) {
 void validate(const StoredImage& image) {
   std::int64_t bytes = 0;
   for (const KernelParameter& parameter : image.parameters) {
-    expect(has_its_width(parameter) && parameter.alignment > 0 && parameter.element_alignment > 0 &&
-               parameter.element_bytes >= 0,
-           "a kernel's parameter has an impossible type");
+    expect(custom::is_possible(parameter), "a kernel's parameter has an impossible type");
     bytes = round_up(bytes, parameter.alignment) + parameter.bytes;
   }
   expect(bytes <= kMaxArgumentBytes, "a kernel's parameters are too large");

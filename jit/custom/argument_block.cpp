@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
@@ -59,8 +58,7 @@ class Slot {
   }
 
   void put(const void* from, std::size_t bytes) {
-    std::memcpy(place_, from, bytes);
-    place_ += bytes;
+    place_ = std::copy_n(static_cast<const std::byte*>(from), bytes, place_);
   }
 
   void put_address(const void* address) {
@@ -142,7 +140,7 @@ class Slot {
       refuse(ErrorKind::shape, "has shape [{}], of rank {}", fmt::join(tensor.shape, ", "),
              tensor.shape.size());
     }
-    if (dtype_bits(tensor.dtype) != parameter_.element_bytes * 8) {
+    if (dtype_bits(tensor.dtype) != std::int64_t{parameter_.element_bytes} * 8) {
       refuse(ErrorKind::dtype, "is a tensor of {}, whose elements are of another size",
              dtype_name(tensor.dtype));
     }

@@ -6,14 +6,16 @@
 #include <charconv>
 #include <cstring>
 
+#include "base/dtype.hpp"
 #include "base/error.hpp"
+#include "base/limits.hpp"
 
 namespace kiln {
 
 std::string detail::KernelParameter::type_name() const {
   std::string element = element_bytes == 0 ? "void" : fmt::format("{}-byte struct", element_bytes);
   if (dtype) {
-    const int count = element_bytes * 8 / dtype_bits(*dtype);
+    const std::int64_t count = std::int64_t{element_bytes} * 8 / dtype_bits(*dtype);
     element = fmt::format("{}{}", dtype_name(*dtype), count > 1 ? fmt::format("x{}", count) : "");
   }
   const std::string qualified = writable ? element : "const " + element;
@@ -84,10 +86,34 @@ Plain take_plain(std::string_view& bytes) {
 }
 
 std::optional<DType> dtype_numbered(std::int32_t number) {
+  ensure(number < kDTypeCount, "a kernel's signature has an unknown dtype");
   return number < 0 ? std::nullopt : std::optional(static_cast<DType>(number));
 }
 
+// A launch writes this many bytes for it, whatever it claims to have.
+bool has_its_width(const KernelParameter& parameter) {
+  constexpr int kWord = 8;
+  switch (parameter.kind) {
+    case KernelParameter::Kind::number:
+      return parameter.dtype && parameter.bytes == dtype_bytes(*parameter.dtype);
+    case KernelParameter::Kind::pointer:
+      return parameter.bytes == kWord;
+    case KernelParameter::Kind::span:
+      return parameter.bytes == 2 * kWord;
+    case KernelParameter::Kind::view:
+      return parameter.rank >= 0 && parameter.rank <= kMaxRank &&
+             parameter.bytes >= (1 + 2 * parameter.rank) * kWord;
+    default:
+      return parameter.bytes > 0;
+  }
+}
+
 }  // namespace
+
+bool is_possible(const KernelParameter& parameter) {
+  return parameter.kind <= KernelParameter::Kind::hash_map && has_its_width(parameter) &&
+         parameter.alignment > 0 && parameter.element_alignment > 0 && parameter.element_bytes >= 0;
+}
 
 std::vector<KernelParameter> read_signature(const runtime::Binary& binary) {
   const std::string from_ptx = binary.code.empty() ? signature_in_ptx(binary.portable) : "";
@@ -109,6 +135,10 @@ std::vector<KernelParameter> read_signature(const runtime::Binary& binary) {
                           .rank = compiled.rank,
                           .bytes = compiled.bytes,
                           .alignment = compiled.alignment});
+    if (!is_possible(parameters.back())) {
+      fail(ErrorKind::compile, "parameter {} of a kernel has a type that Kiln can't pass",
+           parameters.size());
+    }
   }
   return parameters;
 }
@@ -144,7 +174,7 @@ bool stands_for(const KernelParameter& declared, const KernelParameter& real) {
     return false;
   }
   // The host has no float4, so a struct of its size may stand for one.
-  const bool vector = real.dtype && real.element_bytes * 8 > dtype_bits(*real.dtype);
+  const bool vector = real.dtype && real.element_bytes > dtype_bits(*real.dtype) / 8;
   return declared.element_bytes == real.element_bytes &&
          (declared.dtype == real.dtype || (vector && !declared.dtype));
 }

@@ -16,6 +16,9 @@ namespace kiln::custom {
 /// Finds what prelude/signature.cuh left in `binary`. The parameters have no names yet.
 std::vector<KernelParameter> read_signature(const runtime::Binary& binary);
 
+/// Whether a launch can rely on its sizes and alignments, for one that was read from outside.
+bool is_possible(const KernelParameter& parameter);
+
 /// Such as "parameter 2 (f32* y)".
 std::string describe_parameter(std::span<const KernelParameter> parameters, std::size_t number);
 

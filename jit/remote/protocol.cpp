@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "base/json.hpp"
 #include "jit/compilers/compiler.hpp"
 #include "jit/kernel_cache.hpp"
 #include "jit/remote/cbor.hpp"
@@ -72,7 +73,7 @@ Target decode_target(const json& fields) {
     target = parse_target("cpu:" + model);
     target.name = name;
   }
-  target.processors = fields.at("processors");
+  target.processors = whole_number<int>(fields.at("processors"));
   if (target.processors < 1 || target.processors > kMostProcessors) {
     fail(ErrorKind::argument, "no device has {} multiprocessors", target.processors);
   }
@@ -101,26 +102,17 @@ codegen::Call decode_call(const json& fields) {
   codegen::Call call = {.any_size = fields.at("any_size")};
   for (const json& given : fields.at("arguments")) {
     codegen::Call::Argument& argument = call.arguments.emplace_back();
-    given.at("shape").get_to(argument.shape);
-    given.at("strides").get_to(argument.strides);
+    argument.shape = whole_numbers<std::int64_t>(given.at("shape"));
+    argument.strides = whole_numbers<std::int64_t>(given.at("strides"));
     given.at("dense").get_to(argument.layout.dense);
     given.at("aligned").get_to(argument.layout.aligned);
-    given.at("rules").get_to(argument.layout.rules);
-    given.at("by_value").get_to(argument.by_value);
-    const auto is_rule = [&](int rule) {
-      return rule >= Layout::kUnit && rule < std::max<int>(std::ssize(argument.shape), 1);
-    };
-    if (!std::ranges::all_of(argument.layout.rules, is_rule) ||
-        (!argument.layout.dense && !call.any_size &&
-         argument.strides.size() != argument.shape.size())) {
-      fail(ErrorKind::argument, "an argument's layout does not fit its shape");
+    for (std::size_t axis = 0; axis < kMaxRank; ++axis) {
+      argument.layout.rules[axis] = whole_number<std::int8_t>(given.at("rules").at(axis));
     }
+    given.at("by_value").get_to(argument.by_value);
   }
   for (const json& given : fields.at("results")) {
-    const int in_place = given.at("in_place");
-    if (in_place >= std::ssize(call.arguments)) {
-      fail(ErrorKind::argument, "a result is in place of an argument that there is not");
-    }
+    const int in_place = whole_number<int>(given.at("in_place"));
     call.results.push_back({.aligned = given.at("aligned"),
                             .in_place = in_place < 0 ? std::nullopt : std::optional(in_place)});
   }
@@ -168,7 +160,7 @@ template <class Decode>
 auto decode_message(std::string_view bytes, const Decode& decode) {
   try {
     const json fields = from_cbor(bytes);
-    if (const int version = fields.at("version"); version != kProtocolVersion) {
+    if (const int version = whole_number<int>(fields.at("version")); version != kProtocolVersion) {
       fail(ErrorKind::argument, "the message is of version {}, and this release reads version {}",
            version, kProtocolVersion);
     }

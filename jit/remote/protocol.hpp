@@ -21,7 +21,7 @@ struct KernelsRequest {
   /// A server lowers this by itself, and so compiles no source but its own.
   struct Program {
     std::string text;
-    codegen::Call call;
+    codegen::Call call;  ///< Once decoded, it has yet to be held against the program.
   };
 
   Target target;

@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/json.hpp"
 #include "base/log.hpp"
 #include "cache/key.hpp"
 #include "kiln/options.hpp"
@@ -40,18 +41,19 @@ std::string print_record(const TuningRecord& record) {
 // Keys that it does not know are passed over, so a later release may add some to this version.
 TuningRecord parse_tuning_record(const std::string& text) {
   const auto json = nlohmann::json::parse(text);
-  const int version = json.at("version");
+  const int version = whole_number<int>(json.at("version"));
   if (version != kRecordVersion) {
     fail(ErrorKind::io, "it is of version {}, and this release reads version {}", version,
          kRecordVersion);
   }
-  TuningRecord record = {.subject = {.card = json.at("card"),
-                                     .compiler = json.at("compiler"),
-                                     .default_source = json.at("default_source")},
-                         .function = json.at("function"),
-                         .winner_source = json.at("winner_source"),
-                         .target = json.value("target", ""),
-                         .processors = json.value("processors", 0)};
+  TuningRecord record = {
+      .subject = {.card = json.at("card"),
+                  .compiler = json.at("compiler"),
+                  .default_source = json.at("default_source")},
+      .function = json.at("function"),
+      .winner_source = json.at("winner_source"),
+      .target = json.value("target", ""),
+      .processors = json.contains("processors") ? whole_number<int>(json.at("processors")) : 0};
   for (const nlohmann::json& choice : json.at("choices")) {
     record.choices.push_back({.problem = choice.at("problem"), .winner = choice.at("winner")});
   }

@@ -27,6 +27,33 @@ std::vector<plan::Guard> guards_on_sizes(const plan::Plan& plan, const codegen::
   return guards;
 }
 
+/// Whether each axis's rule leads, through other axes, to one that needs no other.
+bool has_grounded_rules(const Layout& layout, int rank) {
+  for (int axis = 0; axis < rank; ++axis) {
+    std::int8_t rule = layout.rules[axis];
+    for (int steps = 0; steps < rank && rule >= 0 && rule < rank; ++steps) {
+      rule = layout.rules[rule];
+    }
+    if (rule >= 0 || rule < Layout::kUnit) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool is_argument_for(const ir::Node& input, const codegen::Call::Argument& argument,
+                     bool any_size) {
+  const auto fits = [](const ir::Index& declared, std::int64_t size) {
+    return size >= 0 && declared.constant().value_or(size) == size;
+  };
+  if (!std::ranges::equal(input.shape, argument.shape, fits) ||
+      (argument.by_value && input.rank() > 0)) {
+    return false;
+  }
+  return argument.layout.dense || (has_grounded_rules(argument.layout, input.rank()) &&
+                                   (any_size || argument.strides.size() == argument.shape.size()));
+}
+
 }  // namespace
 
 codegen::Symbols dimensions_of(const ir::Graph& graph) {
@@ -86,6 +113,14 @@ bool can_overwrite(const ir::Graph& graph, const codegen::Call& call) {
     }
   }
   return true;
+}
+
+bool is_call_of(const ir::Graph& graph, const codegen::Call& call) {
+  const auto fits = [&](const ir::NodePtr& input, const codegen::Call::Argument& argument) {
+    return is_argument_for(*input, argument, call.any_size);
+  };
+  return std::ranges::equal(graph.inputs, call.arguments, fits) &&
+         call.results.size() == graph.outputs.size() && can_overwrite(graph, call);
 }
 
 void check_ranges(const SizeRanges& ranges) {

@@ -22,6 +22,9 @@ codegen::Call dense_call(const ir::Graph& graph,
 /// Whether each result that `call` puts in place has an argument of its own, dense and of its type.
 bool can_overwrite(const ir::Graph& graph, const codegen::Call& call);
 
+/// Whether `graph` can be lowered for a `call` that was read from a file or a request.
+bool is_call_of(const ir::Graph& graph, const codegen::Call& call);
+
 /// Throws unless each is a range of sizes.
 void check_ranges(const SizeRanges& ranges);
 

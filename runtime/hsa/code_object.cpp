@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/error.hpp"
+#include "base/json.hpp"
 
 namespace kiln::runtime::hsa {
 namespace {
@@ -67,21 +68,58 @@ std::string_view find_metadata(std::string_view elf) {
   damaged("it has no metadata");
 }
 
+/// The library reads MessagePack by recursion, with no limit.
+class NestingCheck final : public JsonStructureVisitor {
+ public:
+  bool key(std::string& /*key*/) override { return true; }
+
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const nlohmann::json::exception& error) override {
+    damaged(error.what());
+  }
+
+ private:
+  bool enter() override {
+    constexpr int kDeepest = 16;
+    if (++depth_ > kDeepest) {
+      damaged("its metadata is nested too deeply");
+    }
+    return true;
+  }
+
+  bool leave() override {
+    --depth_;
+    return true;
+  }
+
+  int depth_ = 0;
+};
+
+nlohmann::json parse_metadata(std::string_view bytes) {
+  NestingCheck check;
+  nlohmann::json::sax_parse(bytes, &check, nlohmann::json::input_format_t::msgpack);
+  return nlohmann::json::from_msgpack(bytes);
+}
+
 KernelMetadata read_kernel(const nlohmann::json& entry) {
+  const auto number = whole_number<std::uint32_t>;
   KernelMetadata kernel = {.name = entry.at(".name"),
                            .symbol = entry.at(".symbol"),
-                           .kernarg_bytes = entry.at(".kernarg_segment_size"),
-                           .kernarg_alignment = entry.at(".kernarg_segment_align"),
-                           .shared_bytes = entry.at(".group_segment_fixed_size"),
-                           .scratch_bytes = entry.at(".private_segment_fixed_size"),
-                           .max_threads = entry.at(".max_flat_workgroup_size"),
-                           .wave = entry.at(".wavefront_size"),
+                           .kernarg_bytes = number(entry.at(".kernarg_segment_size")),
+                           .kernarg_alignment = number(entry.at(".kernarg_segment_align")),
+                           .shared_bytes = number(entry.at(".group_segment_fixed_size")),
+                           .scratch_bytes = number(entry.at(".private_segment_fixed_size")),
+                           .max_threads = number(entry.at(".max_flat_workgroup_size")),
+                           .wave = number(entry.at(".wavefront_size")),
                            .dynamic_stack = entry.value(".uses_dynamic_stack", false),
-                           .registers = entry.value(".vgpr_count", 0U)};
+                           .registers = number(entry.value(".vgpr_count", nlohmann::json(0)))};
+  if (kernel.max_threads == 0) {
+    damaged("a kernel allows no threads");
+  }
   for (const nlohmann::json& listed : entry.value(".args", nlohmann::json::array())) {
     KernelMetadata::Argument argument = {.kind = listed.at(".value_kind"),
-                                         .offset = listed.at(".offset"),
-                                         .bytes = listed.at(".size")};
+                                         .offset = number(listed.at(".offset")),
+                                         .bytes = number(listed.at(".size"))};
     if (std::uint64_t{argument.offset} + argument.bytes > kernel.kernarg_bytes) {
       damaged("an argument lies outside the argument block");
     }
@@ -109,7 +147,7 @@ const KernelMetadata& CodeObject::kernel(std::string_view name) const {
 
 CodeObject read_code_object(std::string_view elf) {
   try {
-    const nlohmann::json metadata = nlohmann::json::from_msgpack(find_metadata(elf));
+    const nlohmann::json metadata = parse_metadata(find_metadata(elf));
     // Such as "amdgcn-amd-amdhsa--gfx90a:xnack-".
     const std::string target = metadata.at("amdhsa.target");
     const std::string triple = target.substr(0, target.find(':'));

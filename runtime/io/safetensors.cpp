@@ -9,6 +9,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
+#include "base/json.hpp"
 
 namespace kiln::io {
 namespace {
@@ -43,14 +44,9 @@ std::string packed_key(const std::string& name) {
 
 /// Refuses deep nesting and repeated keys, both of which the parser would let through. The parser's
 /// own callback is not used for this because it takes quadratic time in the number of tensors.
-class StructureCheck final : public json::json_sax_t {
+class StructureCheck final : public JsonStructureVisitor {
  public:
   explicit StructureCheck(const DataFile& file) : file_(file) {}
-
-  bool start_object(std::size_t /*size*/) override { return enter(); }
-  bool start_array(std::size_t /*size*/) override { return enter(); }
-  bool end_object() override { return leave(); }
-  bool end_array() override { return leave(); }
 
   bool key(std::string& key) override {
     if (!keys_.back().insert(key).second) {
@@ -65,16 +61,8 @@ class StructureCheck final : public json::json_sax_t {
                  excerpt(token), position);
   }
 
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(json::number_integer_t /*value*/) override { return true; }
-  bool number_unsigned(json::number_unsigned_t /*value*/) override { return true; }
-  bool number_float(double /*value*/, const std::string& /*text*/) override { return true; }
-  bool string(std::string& /*value*/) override { return true; }
-  bool binary(json::binary_t& /*value*/) override { return true; }
-
  private:
-  bool enter() {
+  bool enter() override {
     if (keys_.size() == kMaxDepth) {
       file_.refuse("the header nests more than {} levels deep", kMaxDepth);
     }
@@ -82,7 +70,7 @@ class StructureCheck final : public json::json_sax_t {
     return true;
   }
 
-  bool leave() {
+  bool leave() override {
     keys_.pop_back();
     return true;
   }

@@ -11,6 +11,7 @@
 #include "base/dtype.hpp"
 #include "base/error.hpp"
 #include "base/immortal.hpp"
+#include "base/json.hpp"
 #include "kiln/memory.hpp"
 #include "runtime/access.hpp"
 #include "runtime/ledger.hpp"
@@ -105,25 +106,26 @@ SharedHandle handle_from_text(std::string_view text) {
   }
   try {
     const nlohmann::json object = nlohmann::json::parse(text);
-    if (const int version = object.at("kiln_tensor"); version != kHandleVersion) {
+    if (const int version = whole_number<int>(object.at("kiln_tensor"));
+        version != kHandleVersion) {
       fail(ErrorKind::argument, "open_shared: the handle is of version {}, and this Kiln reads {}",
            version, kHandleVersion);
     }
-    const std::vector<std::uint8_t> memory = object.at("memory");
+    const auto memory = whole_numbers<std::uint8_t>(object.at("memory"));
     const std::optional<DType> dtype = parse_dtype(object.at("dtype").get<std::string>());
     if (!dtype) {
       fail_bad_handle("its dtype is unknown");
     }
     return {.device = object.at("device"),
             .pci_address = object.at("pci_address"),
-            .process = object.at("process"),
-            .number = object.at("number"),
+            .process = whole_number<std::uint64_t>(object.at("process")),
+            .number = whole_number<std::uint64_t>(object.at("number")),
             .memory = {memory.begin(), memory.end()},
-            .bytes = object.at("bytes"),
-            .offset = object.at("offset"),
+            .bytes = whole_number<std::int64_t>(object.at("bytes")),
+            .offset = whole_number<std::int64_t>(object.at("offset")),
             .dtype = *dtype,
-            .shape = object.at("shape").get<Shape>(),
-            .strides = object.at("strides").get<Shape>()};
+            .shape = whole_numbers<std::int64_t>(object.at("shape")),
+            .strides = whole_numbers<std::int64_t>(object.at("strides"))};
   } catch (const nlohmann::json::exception& error) {
     fail_bad_handle(error.what());
   }

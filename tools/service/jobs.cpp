@@ -20,6 +20,7 @@
 #include "jit/kernel_cache.hpp"
 #include "jit/remote/cbor.hpp"
 #include "jit/remote/protocol.hpp"
+#include "jit/variants/sizes.hpp"
 #include "tools/service/refusal.hpp"
 
 namespace kiln::service {
@@ -54,6 +55,9 @@ std::string do_kernels(const json& job) {
   detail::KernelsRequest request = detail::decode_request(detail::bytes_in(job.at("request")));
   if (request.program) {
     const detail::Program program = detail::Program::parse({request.program->text, "<client>"});
+    if (!detail::is_call_of(program.graph, request.program->call)) {
+      refuse(kBadRequest, "the call does not fit its program");
+    }
     request.sources =
         codegen::lower(program.graph, request.program->call, request.target, request.options)
             .kernels;
@@ -87,11 +91,7 @@ Outcome outcome_of_job(std::uint64_t memory_limit) {
   try {
     std::ostringstream bytes;
     bytes << std::cin.rdbuf();
-    const json job = detail::from_cbor(bytes.view());
-    const std::string kind = job.at("kind");
-    return {.body = kind == "trial"     ? do_trial(job)
-                    : kind == "kernels" ? do_kernels(job)
-                                        : do_bundle(job)};
+    return {.body = do_job(bytes.view())};
   } catch (const std::bad_alloc&) {
     return {.status = kUnprocessable,
             .body = fmt::format("compiling needs more than {} of memory (--compile-memory)",
@@ -150,6 +150,20 @@ std::string bundle_job(const std::vector<BundleInput>& inputs, const BundleOptio
   return detail::to_cbor(job);
 }
 
+std::string do_job(std::string_view bytes) {
+  const json job = detail::from_cbor(bytes);
+  const std::string kind = job.at("kind");
+  return kind == "trial" ? do_trial(job) : kind == "kernels" ? do_kernels(job) : do_bundle(job);
+}
+
+std::string encode_outcome(const Outcome& outcome) {
+  return detail::to_cbor({{"status", outcome.status},
+                          {"body", detail::cbor_bytes(outcome.body)},
+                          {"compiled", outcome.compiled},
+                          {"cache_hits", outcome.cache_hits},
+                          {"remote_outage", outcome.remote_outage}});
+}
+
 Outcome decode_outcome(std::string_view bytes) {
   const json fields = detail::from_cbor(bytes);
   return {.status = fields.at("status"),
@@ -162,15 +176,13 @@ Outcome decode_outcome(std::string_view bytes) {
 void work(std::uint64_t memory_limit) {
   confine_worker(memory_limit);
   std::ios::sync_with_stdio(false);
-  const Outcome outcome = outcome_of_job(memory_limit);
-  const std::string remote = *options().remote_cache;
-  const std::string bytes = detail::to_cbor(
-      {{"status", outcome.status},
-       {"body", detail::cbor_bytes(outcome.body)},
-       {"compiled", statistics().compiled},
-       {"cache_hits", statistics().cache_hits},
-       {"remote_outage",
-        remote.empty() ? "" : cache::outage_of(parse_redis_url(remote).address())}});
+  Outcome outcome = outcome_of_job(memory_limit);
+  outcome.compiled = statistics().compiled;
+  outcome.cache_hits = statistics().cache_hits;
+  if (const std::string remote = *options().remote_cache; !remote.empty()) {
+    outcome.remote_outage = cache::outage_of(parse_redis_url(remote).address());
+  }
+  const std::string bytes = encode_outcome(outcome);
   std::FILE* pipe = fdopen(kOutcomeDescriptor, "w");
   const bool is_sent = pipe != nullptr &&
                        std::fwrite(bytes.data(), 1, bytes.size(), pipe) == bytes.size() &&

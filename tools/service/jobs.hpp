@@ -20,6 +20,9 @@ std::string kernels_job(std::string_view request, bool allows_source);
 /// Gives a `.kpack`.
 std::string bundle_job(const std::vector<BundleInput>& inputs, const BundleOptions& options);
 
+/// Gives the result of an encoded job, or throws.
+std::string do_job(std::string_view bytes);
+
 struct Outcome {
   int status = 200;
   std::string body;  ///< The result, or the reason for a refusal.
@@ -28,6 +31,7 @@ struct Outcome {
   std::string remote_outage;  ///< Why the remote cache could not be used, if so.
 };
 
+std::string encode_outcome(const Outcome& outcome);
 /// Throws if it was cut short.
 Outcome decode_outcome(std::string_view bytes);
 
