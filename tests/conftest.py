@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("KILN_TEST_BUILD", ROOT / "build"))
+SANITIZERS = os.environ.get("KILN_TEST_SANITIZE", "")
 
 
 class Kiln:
@@ -61,6 +62,13 @@ def root():
 @pytest.fixture(scope="session")
 def build():
     return BUILD
+
+
+@pytest.fixture(scope="session")
+def unsanitized():
+    """For a test of how much memory is used, or of what is shipped."""
+    if SANITIZERS:
+        pytest.skip("skipped: sanitizers change the use of memory, and what the library needs")
 
 
 @pytest.fixture(scope="session")

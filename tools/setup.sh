@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What tools/demo, tools/test and tools/lint share. Each function does nothing if its work is done.
+# What the scripts in tools/ share. Each function does nothing if its work is done.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$root/build
@@ -144,4 +144,47 @@ configure() {
 # compile TARGET...
 compile() {
   cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "$@"
+}
+
+# Turns from build/ to build-sanitized/, which the sanitized tests and the fuzzer share.
+configure_sanitized() {
+  build=$root/build-sanitized
+  mkdir -p "$build"
+  [[ -L $build/deps ]] || ln -s "$deps" "$build/deps"
+  # Debian's package of Clang's OpenMP removes every other version. With GCC's, and no flag to
+  # turn it on, the CPU device runs on one thread.
+  local openmp
+  openmp="-idirafter$(g++ -print-file-name=include) '-D__malloc__(deallocator)=__malloc__'"
+  configure -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DKILN_TESTS=ON \
+    -DKILN_SANITIZE=address,undefined -DKILN_FUZZER=ON "-DCMAKE_INCLUDE_PATH=$deps/cuda/include" \
+    "-DOpenMP_CXX_FLAGS=$openmp" -DOpenMP_CXX_LIB_NAMES=gomp \
+    "-DOpenMP_gomp_LIBRARY=$(g++ -print-file-name=libgomp.so)"
+  export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
+}
+
+# A test that can't run prints "skipped" and why. The runners' own counts are not such lines.
+skipped_tests() {
+  grep -ai 'skipped' "$build/Testing/Temporary/LastTest.log" |
+    grep -avE '^\[doctest\] test cases:|^[0-9]+ (passed|skipped)' | sort -u || true
+}
+
+# run_tests CTEST_ARGUMENT...
+run_tests() {
+  say "Running the tests"
+  KILN_CACHE_DIR=$(mktemp -d)
+  export KILN_CACHE_DIR
+  trap 'rm -rf "$KILN_CACHE_DIR"' EXIT
+  # Tests run side by side, so a CPU thread that spun while it waited would hold up the one it awaits.
+  export OMP_WAIT_POLICY=passive
+  ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error "$@"
+
+  local skipped
+  skipped=$(skipped_tests)
+  if [[ -n $skipped ]]; then
+    say "Not everything could run here"
+    echo "$skipped"
+    if in_ci && grep -vE 'needs an? ([A-Za-z]+ )?GPU' <<<"$skipped" >&2; then
+      die "In CI a test may skip only by saying that it \"needs a GPU\", and those above do not."
+    fi
+  fi
 }

@@ -1,1 +1,1 @@
-kiln_python_test(docs)
+kiln_python_test(docs LOADS_KILN)

@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "base/sanitizers.hpp"
 #include "tests/embedding/helpers.hpp"
 
 namespace kiln::test {
@@ -28,6 +29,10 @@ struct Holdings {
 void check_level(const Holdings& before, std::int64_t heap_slack) {
   const Holdings after = Holdings::now();
   CHECK(after.device <= before.device);
+  if (kAddressSanitizer) {
+    skip("AddressSanitizer has a heap of its own, which holds on to what is freed");
+    return;
+  }
   CHECK(after.heap - before.heap < heap_slack);
   CHECK(after.resident - before.resident < 4 << 20);
 }
@@ -51,9 +56,9 @@ TEST_CASE("memory is level over a million launches") {
       stream.record().synchronize();
     }
   };
-  launch(50'000);
+  launch(kAddressSanitizer ? 1000 : 50'000);
   const Holdings before = Holdings::now();
-  launch(1'000'000);
+  launch(kAddressSanitizer ? 10'000 : 1'000'000);
   check_level(before, 1 << 20);
   CHECK(integers_of(x, stream) == counting_from(added, 16));
 }

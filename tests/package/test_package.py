@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("unsanitized")
+
 ALL_RIGHT = "480 of 480 are right\n"
 LIBRARIES = ["libkiln.so", "libkiln_llvm.so"]
 

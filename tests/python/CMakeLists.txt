@@ -2,6 +2,6 @@ if(NOT KILN_CPU)
   return()
 endif()
 
-kiln_python_test(python)
+kiln_python_test(python LOADS_KILN)
 set_tests_properties(python PROPERTIES
   ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python)

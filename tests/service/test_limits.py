@@ -54,7 +54,7 @@ def doubling(times):
     return text + f"def f(x: f32[N, 8]):\n    return f{times}(x)\n"
 
 
-def test_a_program_that_is_too_costly_never_reaches_the_server_itself(serve):
+def test_a_program_that_is_too_costly_never_reaches_the_server_itself(serve, unsanitized):
     server = serve("--compile-memory", "16M")
     before = server.metric("process_resident_memory_bytes")
     reply = server.run(doubling(18), {"x": X})
@@ -137,7 +137,7 @@ def test_connections_have_a_limit(serve):
     wait_until(lambda: server.ask("GET", "/health").status == 200)
 
 
-def test_memory_is_level_over_10000_requests(serve):
+def test_memory_is_level_over_10000_requests(serve, unsanitized):
     server = serve()
     link = server.connect()
     stored = save({"w": X})

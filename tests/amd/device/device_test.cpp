@@ -41,6 +41,15 @@ void* operator new(std::size_t bytes) {
   return memory != nullptr ? memory : throw std::bad_alloc();
 }
 
+// AddressSanitizer's own would not go through the one above, and could not be freed by those below.
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  try {
+    return operator new(bytes);
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
+}
+
 [[gnu::noinline]] void operator delete(void* memory) noexcept {
   std::free(memory);
 }
