@@ -109,28 +109,44 @@ TEST_CASE("version 1: a custom kernel") {
     CAPTURE(part.target);
     const bundle::StoredImage image = contents.image(part);
     CHECK(image.parameters.at(2).name == "scale");
+    if (part.target.starts_with("emu:")) {
+      continue;
+    }
     // As cuobjdump and llvm-readelf give them. Hopper keeps 1 KiB of each block's for itself.
     const auto resources = runtime::resources_of(contents.binary(image.binary), image.binary.entry);
     CHECK(resources.shared_bytes == (part.target == "sm_90a" ? 1280 : 256));
     CHECK(resources.registers == (part.target == "gfx942" ? 3 : 12));
   }
-  if (own_target().starts_with("cpu")) {
-    return skip("launching the fixture's kernel needs a GPU");
-  }
   const NoCompiler no_compiler;
   const Tensor x = random_tensor(f32, {64});
   const Tensor y = upload(filled(f32, {64}, -1));
   const float offset = 3;
-  bundle.kernel().write(x.device().default_stream(), "offset",
-                        std::as_bytes(std::span(&offset, 1)));
-  bundle.kernel().launch(Grid::dynamic(1, 64), {y, x, 2});
+  const Kernel reverse = bundle.kernel("reverse");
+  reverse.write(x.device().default_stream(), "offset", std::as_bytes(std::span(&offset, 1)));
+  reverse.launch(Grid::dynamic(1, 64), {y, x, 2});
   std::vector<float> expected = elements<float>(x);
   std::ranges::reverse(expected);
   std::ranges::transform(expected, expected.begin(), [](float value) { return value * 2 + 3; });
   CHECK(elements<float>(y) == expected);
 }
 
-TEST_CASE("version 1: every plan of every target can be read") {
+TEST_CASE("version 1: a custom kernel's spans, views and containers") {
+  using Numbers = std::vector<int>;
+  const Tensor keys = upload(array_of(i32, {7, 4, 7, 7}));
+  const Tensor table = upload(filled(i32, {2, 4}, -1));
+  const Vector<int> odd(8, keys.device());
+  const Queue<int> even(8, keys.device());
+  const HashMap<int, int> counts(8, keys.device());
+  fixture("version1_kernels.kpack")
+      .kernel("tally")
+      .launch(4, {keys, table.as_strided({4, 2}, {1, 4}), odd, even, counts});
+  CHECK(elements<int>(table) == Numbers{-1, -1, -1, -1, 11, 8, 11, 11});
+  CHECK(elements<int>(odd.items()) == Numbers{7, 7, 7});
+  CHECK(elements<int>(even.pop(8)) == Numbers{4});
+  CHECK(elements<int>(counts.find(keys).values) == Numbers{3, 1, 3, 3});
+}
+
+TEST_CASE("version 1: every plan and binary of every target can be read") {
   const Bundle bundle = fixture("version1.kpack");
   const bundle::ContentsReader& contents = detail::BundleState::of(bundle).contents();
   std::size_t tensor_maps = 0;
@@ -139,8 +155,11 @@ TEST_CASE("version 1: every plan of every target can be read") {
     for (const bundle::TargetPart& part : function.targets) {
       for (const bundle::Family& family : contents.families(function, part)) {
         for (const bundle::Variant& variant : family.variants) {
-          tensor_maps +=
-              contents.plan(function, family, variant).plan.launches.at(0).tensor_maps.size();
+          const bundle::StoredPlan stored = contents.plan(function, family, variant);
+          tensor_maps += stored.plan.launches.at(0).tensor_maps.size();
+          for (const bundle::StoredBinary& binary : stored.kernels) {
+            CHECK(!contents.binary(binary).code.empty());
+          }
         }
       }
     }

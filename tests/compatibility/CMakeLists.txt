@@ -1,0 +1,5 @@
+if(NOT KILN_CPU)
+  return()
+endif()
+
+kiln_python_test(compatibility)
