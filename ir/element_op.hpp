@@ -71,13 +71,20 @@ enum class ElementOp : std::uint8_t {
   less_equal,
 
   where,
-  fma,  ///< `a * b + c`, rounded once.
+  fma,  ///< `a * b + c`, rounded once. It stays last, for the count below.
 };
 
 inline constexpr int kElementOpCount = static_cast<int>(ElementOp::fma) + 1;
 
 /// The enumerator's name, which is NumPy's where NumPy has the operation.
 std::string_view name_of(ElementOp op);
+
+/// The name of its f64 function in C's maths library and the GPU vendors', where they have one.
+std::string_view c_name_of(ElementOp op);
+
+/// Whether every device gives the same bits for `op`, NaN's payload aside.
+bool is_exactly_rounded(ElementOp op);
+
 int arity_of(ElementOp op);
 bool is_comparison(ElementOp op);
 

@@ -14,34 +14,6 @@ using ir::ElementOp;
 // A spelling is an expression in which {0}, {1} and {2} are the operands. Its value is converted
 // to the result's type by the declaration that it initialises.
 
-/// The name of the f64 function in the vendors' maths libraries.
-std::string_view library_name(ElementOp op) {
-  switch (op) {
-    case ElementOp::abs:
-      return "fabs";
-    case ElementOp::round:
-      return "rint";
-    case ElementOp::power:
-      return "pow";
-    case ElementOp::arcsin:
-      return "asin";
-    case ElementOp::arccos:
-      return "acos";
-    case ElementOp::arctan:
-      return "atan";
-    case ElementOp::arctan2:
-      return "atan2";
-    case ElementOp::arcsinh:
-      return "asinh";
-    case ElementOp::arccosh:
-      return "acosh";
-    case ElementOp::arctanh:
-      return "atanh";
-    default:
-      return ir::name_of(op);
-  }
-}
-
 std::string call_spelling(std::string_view function, std::string_view suffix, ElementOp op) {
   constexpr std::array<std::string_view, 3> kOperands = {"({0})", "({0}, {1})", "({0}, {1}, {2})"};
   return std::string(function).append(suffix).append(kOperands[ir::arity_of(op) - 1]);
@@ -95,7 +67,7 @@ std::string float_spelling(Writer& writer, ElementOp op, DType dtype) {
     return call_spelling(ir::name_of(op), "", op);
   }
   const std::string_view spelling = operator_spelling(op);
-  return spelling.empty() ? call_spelling(library_name(op), dtype == f32 ? "f" : "", op)
+  return spelling.empty() ? call_spelling(ir::c_name_of(op), dtype == f32 ? "f" : "", op)
                           : std::string(spelling);
 }
 

@@ -130,12 +130,6 @@ Term absolute(const Term& x) {
   return is_signed_integer(x.type.dtype) ? extremum(x, -x, true) : x;
 }
 
-/// The C library's name for an operation: NumPy's, with "a" for "arc".
-std::string library_name(Op op) {
-  const std::string_view name = op == Op::power ? "pow" : ir::name_of(op);
-  return name.starts_with("arc") ? fmt::format("a{}", name.substr(3)) : std::string(name);
-}
-
 std::optional<Term> unary(Op op, const Term& x, DType to) {
   switch (op) {
     case Op::cast:
@@ -217,7 +211,7 @@ Term write_element(Op op, std::span<const Term> operands, DType to) {
   }
   ensure(is_float(to) && op != Op::floor_divide && op != Op::mod,
          "the builder has expanded what neither LLVM nor the C library has");
-  Term called = library_call(library_name(op), operands);
+  Term called = library_call(ir::c_name_of(op), operands);
   if (op == Op::power) {  // The C library's is NaN here if the other operand is a signalling NaN.
     return select(equal(operands[0], 1.0) | equal(operands[1], 0.0), 1.0, called);
   }

@@ -243,7 +243,7 @@ Term sin_or_cos_f32(const Term& x, Op op) {
 
   const Term far = less(0x1p20, intrinsic("fabs", {x}));
   return x.function->when(any_lane(far), near, [&] {
-    return select(far, library_call(ir::name_of(op), std::span(&x, 1)), near);
+    return select(far, library_call(ir::c_name_of(op), std::span(&x, 1)), near);
   });
 }
 

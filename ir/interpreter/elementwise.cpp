@@ -266,10 +266,6 @@ void fill_with(HostArray& result, auto element_at) {
 
 }  // namespace
 
-bool is_exactly_rounded(ElementOp op) {
-  return !(op >= rsqrt && op <= fast_reciprocal) && op != power && op != arctan2;
-}
-
 HostArray map_elements(ElementOp op, DType dtype, const Sizes& shape, HostOperands operands) {
   HostArray result = HostArray::zeros(dtype, shape);
   const HostArray& first = *operands.front();

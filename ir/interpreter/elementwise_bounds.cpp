@@ -30,7 +30,8 @@ Allowance allowance_of(ElementOp op, DType dtype, bool fast_math) {
     return fast_math ? Allowance{.ulps = small ? 2U : 1U << 13, .absolute = 0x1p-20}
                      : Allowance{.ulps = small ? 1U : 4U};
   }
-  const bool rounds = op == sqrt || op == fma || (op >= add && op <= divide);
+  const bool rounds =
+      op == sqrt || op == fma || op == add || op == subtract || op == multiply || op == divide;
   return fast_math && rounds ? Allowance{.ulps = small ? 1U : 2U, .absolute = kSmallestNormal}
                              : Allowance{};
 }

@@ -12,9 +12,6 @@ namespace kiln::ir {
 
 using HostOperands = std::span<const HostArray* const>;
 
-/// Whether every device gives the same bits for `op`, NaN's payload aside.
-bool is_exactly_rounded(ElementOp op);
-
 HostArray map_elements(ElementOp op, DType dtype, const Sizes& shape, HostOperands operands);
 
 /// The elements at `offset` plus the dot product of each position in `shape` with `strides`.

@@ -12,10 +12,16 @@
 namespace kiln::test {
 namespace {
 
-constexpr std::string_view kRoundedFunctions =
-    "sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh "
-    "tanh "
-    "arcsinh arccosh arctanh erf";
+/// A call of each primitive of one operand that is held to an ulp bound, so a new one is tested
+/// too.
+void add_approximate_functions(std::vector<std::string>& results) {
+  for (int number = 0; number < ir::kElementOpCount; ++number) {
+    const auto op = static_cast<ir::ElementOp>(number);
+    if (ir::arity_of(op) == 1 && !ir::is_exactly_rounded(op) && ir::accepts(op, f64)) {
+      results.push_back(fmt::format("{}(x)", ir::name_of(op)));
+    }
+  }
+}
 
 std::vector<std::string> operations_on(DType dtype) {
   std::vector<std::string> results;
@@ -40,8 +46,8 @@ std::vector<std::string> operations_on(DType dtype) {
     add_each(results, "x {} 7", "// %");  // A constant divisor takes another path.
   }
   if (is_float(dtype)) {
-    add_each(results, "{}(x)", "floor ceil round isnan isinf");
-    add_each(results, "{}(x)", kRoundedFunctions);
+    add_each(results, "{}(x)", "floor ceil round sqrt isnan isinf");
+    add_approximate_functions(results);
     results.insert(results.end(), {"x / y", "x / 3", "arctan2(x, y)"});
   }
   return results;
@@ -81,8 +87,8 @@ TEST_CASE("every operation and cast on every dtype") {
 
 // Random bits are mostly huge or tiny, and an approximation is at its worst in between.
 TEST_CASE("functions keep their ulp bounds at moderate sizes" * doctest::test_suite("large")) {
-  std::vector<std::string> results = {"abs(x) ** y", "arctan2(x, y)"};
-  add_each(results, "{}(x)", kRoundedFunctions);
+  std::vector<std::string> results = {"abs(x) ** y", "arctan2(x, y)", "sqrt(x)"};
+  add_approximate_functions(results);
   Random random(3);
   for (const auto& [dtype, size] : {std::pair{f32, 200'000}, {f64, 50'000}}) {
     HostArray x = random.array(dtype, {size});
