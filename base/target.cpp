@@ -6,9 +6,12 @@
 
 #include "base/cpu_target.hpp"
 #include "base/error.hpp"
+#include "base/immortal.hpp"
 
 namespace kiln {
 namespace {
+
+constexpr std::string_view kEmulatedPrefix = "emu:";
 
 constexpr std::array kNvidiaGenerations = {70, 72,  75,  80,  86,  87,  88, 89,
                                            90, 100, 101, 103, 110, 120, 121};
@@ -59,6 +62,10 @@ std::optional<Target> hip_target(std::string_view name) {
 
 }  // namespace
 
+std::string Target::full_name() const {
+  return fmt::format("{}{}", emulated ? kEmulatedPrefix : "", name);
+}
+
 std::string Target::identity() const {
   return fmt::format("{} {} {} {} {} {} {} {} {} {} {} {}", static_cast<int>(backend), name,
                      emulated, generation, wave, vector_bytes, processors, max_cluster,
@@ -95,6 +102,16 @@ Target emulated_target(std::string_view name) {
   target.emulated = true;
   target.max_cluster = 1;
   return target;
+}
+
+Target parse_full_target(std::string_view name) {
+  return name.starts_with(kEmulatedPrefix) ? emulated_target(name.substr(kEmulatedPrefix.size()))
+                                           : parse_target(name);
+}
+
+const Target& emulator_for_cpu() {
+  static const Immortal<Target> emulator(emulated_target("sm_80"));
+  return *emulator;
 }
 
 }  // namespace kiln

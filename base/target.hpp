@@ -27,6 +27,9 @@ struct Target {
 
   bool is_gpu() const { return backend != Backend::cpu; }
 
+  /// `name`, after "emu:" if it is emulated.
+  std::string full_name() const;
+
   /// Every field, as text for a cache key.
   std::string identity() const;
 };
@@ -40,5 +43,11 @@ Target parse_target(std::string_view name);
 
 /// The GPU target `name` as the emulator runs it, which is without clusters.
 Target emulated_target(std::string_view name);
+
+/// The target whose `full_name` this is.
+Target parse_full_target(std::string_view name);
+
+/// What users' C++ is compiled for, to run on the CPU device.
+const Target& emulator_for_cpu();
 
 }  // namespace kiln

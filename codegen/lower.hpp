@@ -65,9 +65,6 @@ struct Origin {
   LowerOptions options;
 };
 
-/// The GPU that the emulator stands in for, where a CPU's program calls a user's scalar function.
-inline constexpr const char* kEmulatedForCpu = "sm_80";
-
 struct KernelSource {
   std::string entry;
   std::string text;

@@ -56,11 +56,6 @@ std::set<cache::Key> keys_that_functions_hold() {
   return keys;
 }
 
-const Target& emulator_for_cpu() {
-  static const Immortal<Target> emulator(emulated_target(codegen::kEmulatedForCpu));
-  return *emulator;
-}
-
 /// What the kernels of one call share.
 struct Batch {
   const Target& target;

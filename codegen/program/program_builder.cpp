@@ -44,7 +44,7 @@ void ProgramBuilder::describe_next(std::string operations) {
 }
 
 void ProgramBuilder::emulate(const std::function<void()>& schedule) {
-  const Target own = std::exchange(target_, emulated_target(kEmulatedForCpu));
+  const Target own = std::exchange(target_, emulator_for_cpu());
   is_emulating_ = true;
   schedule();
   is_emulating_ = false;

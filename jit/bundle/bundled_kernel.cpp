@@ -33,7 +33,7 @@ std::shared_ptr<const custom::Image> image_from(const ContentsReader& contents,
                                                 const Target& target) {
   auto image = std::make_shared<custom::Image>();
   image->name = kernel.name;
-  image->target = custom::target_name(target);
+  image->target = target.full_name();
   image->entry = stored.binary.entry;
   image->binary = contents.binary(stored.binary);
   image->parameters = std::move(stored.parameters);

@@ -9,8 +9,6 @@
 namespace kiln::bundle {
 namespace {
 
-constexpr std::string_view kEmulated = "emu:";
-
 // The greater, the fitter. Nothing if it does not run there.
 std::optional<int> fitness(const Target& device, std::string_view name) {
   constexpr int kExact = 1 << 20;
@@ -39,10 +37,7 @@ std::optional<int> fitness(const Target& device, std::string_view name) {
 }  // namespace
 
 Target parse_bundle_target(std::string_view name) {
-  if (name.starts_with(kEmulated)) {
-    return emulated_target(name.substr(kEmulated.size()));
-  }
-  Target target = parse_target(name == stored_name(parse_target("cpu")) ? "cpu" : name);
+  Target target = parse_full_target(name == stored_name(parse_target("cpu")) ? "cpu" : name);
   if (!target.is_gpu()) {
     target.name = "cpu";  // As such a host calls itself, whose tuning results then apply.
   }
@@ -50,10 +45,7 @@ Target parse_bundle_target(std::string_view name) {
 }
 
 std::string stored_name(const Target& target) {
-  if (!target.is_gpu()) {
-    return "cpu:" + target.cpu_model;
-  }
-  return std::string(target.emulated ? kEmulated : "") + target.name;
+  return target.is_gpu() ? target.full_name() : "cpu:" + target.cpu_model;
 }
 
 std::vector<const TargetPart*> usable_on(const Target& device, std::span<const TargetPart> parts) {

@@ -11,7 +11,6 @@
 #include "jit/custom/includes.hpp"
 #include "jit/custom/signature.hpp"
 #include "jit/kernel_cache.hpp"
-#include "runtime/emu/module.hpp"
 
 namespace kiln::embedded {
 extern const std::string_view prelude_core;
@@ -26,8 +25,6 @@ extern const std::string_view custom_signature;
 
 namespace kiln::custom {
 namespace {
-
-constexpr std::string_view kEmulatorPrefix = "emu:";
 
 /// `compile()`, whose errors then name the user's files.
 template <class Compile>
@@ -57,16 +54,11 @@ std::string checks_prelude(const Source& source) {
 }  // namespace
 
 Target kernel_target(const Target& target) {
-  return target.is_gpu() ? target : emulated_target(runtime::emu::kTargetForCpu);
+  return target.is_gpu() ? target : emulator_for_cpu();
 }
 
 Target kernel_target(std::string_view name) {
-  return name.starts_with(kEmulatorPrefix) ? emulated_target(name.substr(kEmulatorPrefix.size()))
-                                           : kernel_target(parse_target(name));
-}
-
-std::string target_name(const Target& target) {
-  return fmt::format("{}{}", target.emulated ? kEmulatorPrefix : "", target.name);
+  return kernel_target(parse_full_target(name));
 }
 
 const std::string& prelude() {
@@ -107,7 +99,7 @@ std::shared_ptr<const Image> build_image(const Source& source, const Target& tar
   const codegen::KernelSource unit = translation_unit(source, compiled_for);
   auto image = std::make_shared<Image>();
   image->name = source.name;
-  image->target = target_name(compiled_for);
+  image->target = compiled_for.full_name();
   image->binary = *with_diagnostics(source, [&] {
     return detail::build_binaries(compiled_for, {&unit, 1}, source.fast_math).front();
   });

@@ -33,9 +33,6 @@ Target kernel_target(const Target& target);
 /// The same from a name: "sm_90a", "emu:gfx90a" or "cpu".
 Target kernel_target(std::string_view name);
 
-/// The name from which `kernel_target` gives `target` again.
-std::string target_name(const Target& target);
-
 /// From the cache, or from a compiler. `source` names a kernel.
 std::shared_ptr<const Image> build_image(const Source& source, const Target& target);
 

@@ -44,7 +44,7 @@ KernelState::KernelState(std::shared_ptr<KernelState> untyped,
 
 std::shared_ptr<const custom::Image> KernelState::image(const Target& target) {
   const Target compiled_for = custom::kernel_target(target);
-  const std::string name = custom::target_name(compiled_for);
+  const std::string name = compiled_for.full_name();
   const Activity activity;
   const std::scoped_lock lock(mutex_);
   for (const auto& [known, image] : images_) {

@@ -53,8 +53,7 @@ class CpuDevice final : public HostDevice {
   }
 
   std::shared_ptr<Kernel> load_custom(const Binary& binary, const std::string& entry) override {
-    return std::make_shared<emu::EmulatedKernel>(binary, entry,
-                                                 emulated_target(emu::kTargetForCpu));
+    return std::make_shared<emu::EmulatedKernel>(binary, entry, emulator_for_cpu());
   }
 
   void run(const Kernel& kernel, const LaunchShape& shape,

@@ -25,7 +25,7 @@ class ChargedBuffer final : public ListedBuffer {
 class EmulatedDevice final : public HostDevice {
  public:
   explicit EmulatedDevice(const Target& target)
-      : HostDevice("emu:" + target.name, target, Workspace::fresh) {}
+      : HostDevice(target.full_name(), target, Workspace::fresh) {}
 
   std::string description() const override {
     return fmt::format("{} emulated on the host, in waves of {}", target().name, target().wave);

@@ -14,9 +14,6 @@
 
 namespace kiln::runtime::emu {
 
-/// What a user's kernel is compiled as, to run on the CPU device.
-inline constexpr std::string_view kTargetForCpu = "sm_80";
-
 using Region = std::span<const std::byte>;
 
 /// The whole allocation that a kernel's pointer points into; empty if there is none. The kernel may

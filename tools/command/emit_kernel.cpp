@@ -49,9 +49,8 @@ Report emit_kernel(const Options& options) {
   if (!name.empty()) {
     source = custom::choose_kernel(std::move(source), name, {});
   }
-  Report report = {.json = {{"function", name},
-                            {"target", custom::target_name(target)},
-                            {"stage", options.stage}}};
+  Report report = {
+      .json = {{"function", name}, {"target", target.full_name()}, {"stage", options.stage}}};
   if (options.stage == "plan") {
     show_signatures(source, target, report);
     return report;

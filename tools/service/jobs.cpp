@@ -31,10 +31,6 @@ using nlohmann::json;
 /// The service keeps the graphs that it runs in its own memory.
 constexpr std::size_t kMaxServedNodes = 50'000;
 
-Target target_named(const std::string& name) {
-  return name.starts_with("emu:") ? emulated_target(name.substr(4)) : parse_target(name);
-}
-
 std::string do_trial(const json& job) {
   const detail::Program program = detail::Program::parse(
       {detail::bytes_in(job.at("text")), job.at("file"), job.at("function")});
@@ -43,7 +39,7 @@ std::string do_trial(const json& job) {
            kMaxServedNodes);
   }
   try {
-    detail::lower_dense(program.graph, {}, target_named(job.at("target")));
+    detail::lower_dense(program.graph, {}, parse_full_target(job.at("target").get<std::string>()));
   } catch (const Error&) {
     // Only the cost matters here. A call with real sizes may do better, or will say what is wrong.
     return "";

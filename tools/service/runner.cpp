@@ -7,6 +7,7 @@
 #include "base/log.hpp"
 #include "jit/from_graph.hpp"
 #include "kiln/memory.hpp"
+#include "runtime/access.hpp"
 #include "tools/command/outputs.hpp"
 #include "tools/service/jobs.hpp"
 #include "tools/service/metrics.hpp"
@@ -25,7 +26,7 @@ Runner::Runner(const Settings& settings, const Device& device, Workers& workers)
 }
 
 std::string Runner::target() const {
-  return device_.name().starts_with("emu:") ? device_.name() : device_.target();
+  return runtime::Access::of(device_).target().full_name();
 }
 
 std::shared_ptr<const Runner::Loaded> Runner::load(const RunRequest& request) {
