@@ -6,7 +6,7 @@
 #include "base/error.hpp"
 #include "kiln/memory.hpp"
 #include "runtime/access.hpp"
-#include "runtime/host_stream.hpp"
+#include "runtime/host_device.hpp"
 
 namespace kiln {
 namespace runtime {

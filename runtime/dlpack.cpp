@@ -41,22 +41,29 @@ DType dtype_of(const ElementType& element) {
        static_cast<int>(element.code), element.bits, element.lanes);
 }
 
+DeviceType device_type_of(const Target& target, MemoryKind memory) {
+  const bool on_host = memory == MemoryKind::pinned;
+  const bool unified = memory == MemoryKind::unified;
+  switch (target.emulated ? Backend::cpu : target.backend) {
+    case Backend::cuda:
+      return on_host ? DeviceType::cuda_host
+                     : (unified ? DeviceType::cuda_managed : DeviceType::cuda);
+    case Backend::hip:
+      return on_host || unified ? DeviceType::rocm_host : DeviceType::rocm;
+    case Backend::cpu:
+      break;
+  }
+  return DeviceType::cpu;
+}
+
 Place place_of(const kiln::Tensor& tensor) {
-  const std::string& name = Access::of(tensor).device->name();
-  const bool is_cuda = name.starts_with("cuda:");
-  if (!is_cuda && !name.starts_with("hip:")) {
-    return {DeviceType::cpu, 0};
+  const Device& device = *Access::of(tensor).device;
+  Place place = {device_type_of(device.target(), tensor.memory()), 0};
+  if (place.type != DeviceType::cpu) {
+    const std::string& name = device.name();
+    std::from_chars(&name[name.find(':') + 1], name.data() + name.size(), place.ordinal);
   }
-  std::int32_t ordinal = 0;
-  std::from_chars(&name[name.find(':') + 1], name.data() + name.size(), ordinal);
-  switch (tensor.memory()) {
-    case MemoryKind::pinned:
-      return {is_cuda ? DeviceType::cuda_host : DeviceType::rocm_host, ordinal};
-    case MemoryKind::unified:
-      return {is_cuda ? DeviceType::cuda_managed : DeviceType::rocm_host, ordinal};
-    default:
-      return {is_cuda ? DeviceType::cuda : DeviceType::rocm, ordinal};
-  }
+  return place;
 }
 
 std::pair<kiln::Device, MemoryKind> memory_at(const Place& place) {

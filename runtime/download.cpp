@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
-#include "runtime/host_stream.hpp"
+#include "runtime/host_device.hpp"
 
 namespace kiln::runtime {
 namespace {

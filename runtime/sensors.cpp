@@ -5,12 +5,17 @@
 namespace kiln::runtime {
 
 SensorReadings read_sensors(const Device& device) {
+  if (device.target().emulated) {
+    return {};
+  }
   try {
-    if (device.name().starts_with("cuda:")) {
-      return read_nvml(device.pci_address());
-    }
-    if (device.name().starts_with("hip:")) {
-      return read_amd_smi(device.pci_address());
+    switch (device.target().backend) {
+      case Backend::cuda:
+        return read_nvml(device.pci_address());
+      case Backend::hip:
+        return read_amd_smi(device.pci_address());
+      case Backend::cpu:
+        break;
     }
     return {};
   } catch (const Error& error) {

@@ -1,8 +1,9 @@
-#include "codegen/attention/schedule.hpp"
 #include "codegen/cpu/schedule.hpp"
 
 #include <algorithm>
 
+#include "base/error.hpp"
+#include "codegen/attention/schedule.hpp"
 #include "codegen/cpu/matmul.hpp"
 #include "codegen/cpu/row_segment.hpp"
 #include "codegen/cpu/transpose.hpp"
@@ -136,25 +137,34 @@ class NestSchedule {
   PieceTensors tensors_;
 };
 
+void schedule_loops(ProgramBuilder& program, Body body) {
+  if (body.stores[0].accumulates) {
+    add_in_order(body);
+  } else if (body.columns.empty() && try_schedule_transpose(program, body)) {
+    return;
+  }
+  NestSchedule(program, std::move(body)).emit();
+}
+
 }  // namespace
 }  // namespace cpu
 
 void schedule_for_cpu(ProgramBuilder& program, Body body) {
-  if (body.kind == ir::Group::Kind::sort) {
-    return schedule_sort(program, body);
+  switch (body.kind) {
+    case ir::Group::Kind::map:
+    case ir::Group::Kind::update:
+    case ir::Group::Kind::reduce:
+    case ir::Group::Kind::scan:
+      return cpu::schedule_loops(program, std::move(body));
+    case ir::Group::Kind::sort:
+      return schedule_sort(program, body);
+    case ir::Group::Kind::matmul:
+      return cpu::schedule_product({program, std::move(body)});
+    case ir::Group::Kind::attention:
+      return schedule_attention(program, std::move(body));
+    case ir::Group::Kind::custom:
+      internal_error("a custom kernel has no schedule");
   }
-  if (body.kind == ir::Group::Kind::matmul) {
-    return cpu::schedule_product({program, std::move(body)});
-  }
-  if (body.kind == ir::Group::Kind::attention) {
-    return schedule_attention(program, std::move(body));
-  }
-  if (body.stores[0].accumulates) {
-    cpu::add_in_order(body);
-  } else if (body.columns.empty() && cpu::try_schedule_transpose(program, body)) {
-    return;
-  }
-  cpu::NestSchedule(program, std::move(body)).emit();
 }
 
 }  // namespace kiln::codegen

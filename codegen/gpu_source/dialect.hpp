@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "base/error.hpp"
 #include "base/target.hpp"
 
 namespace kiln::codegen::gpu {
@@ -29,7 +30,15 @@ inline constexpr Dialect kHip = {.name = "HIP",
                                  .simd_units = 4};
 
 inline const Dialect& dialect_of(const Target& target) {
-  return target.backend == Backend::cuda ? kCuda : kHip;
+  switch (target.backend) {
+    case Backend::cuda:
+      return kCuda;
+    case Backend::hip:
+      return kHip;
+    case Backend::cpu:
+      break;
+  }
+  internal_error("the CPU has no dialect of GPU source");
 }
 
 }  // namespace kiln::codegen::gpu

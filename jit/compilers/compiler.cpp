@@ -1,5 +1,7 @@
 #include "jit/compilers/compiler.hpp"
 
+#include "base/error.hpp"
+
 namespace kiln::detail {
 
 constexpr std::string_view kSymbolLead = "\n// symbol ";
@@ -42,10 +44,15 @@ Compiler& compiler_for(const Target& target) {
   if (target.emulated) {
     return emulator_compiler();
   }
-  if (!target.is_gpu()) {
-    return llvm_compiler();
+  switch (target.backend) {
+    case Backend::cpu:
+      return llvm_compiler();
+    case Backend::cuda:
+      return nvrtc_compiler();
+    case Backend::hip:
+      return hiprtc_compiler();
   }
-  return target.backend == Backend::cuda ? nvrtc_compiler() : hiprtc_compiler();
+  internal_error("a target has an unknown back end");
 }
 
 }  // namespace kiln::detail

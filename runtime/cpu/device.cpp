@@ -11,7 +11,7 @@
 #include "runtime/cpu/memory.hpp"
 #include "runtime/cpu/parallel.hpp"
 #include "runtime/emu/module.hpp"
-#include "runtime/host_stream.hpp"
+#include "runtime/host_device.hpp"
 
 namespace kiln::runtime {
 namespace {

@@ -2,7 +2,7 @@
 #include "runtime/emu/backend.hpp"
 #include "runtime/emu/memory.hpp"
 #include "runtime/emu/module.hpp"
-#include "runtime/host_stream.hpp"
+#include "runtime/host_device.hpp"
 #include "runtime/ledger.hpp"
 
 namespace kiln::runtime {

@@ -1,4 +1,4 @@
-#include "runtime/host_stream.hpp"
+#include "runtime/host_device.hpp"
 
 #include <unistd.h>
 
