@@ -115,6 +115,12 @@ Library Library::open(std::string_view what, std::span<const std::string> candid
   fail(ErrorKind::unavailable, "{} was not found (looked for {})", what, fmt::join(absent, ", "));
 }
 
+Library Library::open_part(std::string_view what, const std::string& file) {
+  // The last asks the loader, which an installed command tells where its library folder is.
+  const std::array<std::string, 3> folders = {own_folder(), own_folder() + "/../lib", ""};
+  return open(what, candidates({&file, 1}, folders));
+}
+
 void* Library::find_address(const char* name) const {
   return dlsym(handle_, name);
 }

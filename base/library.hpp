@@ -20,6 +20,9 @@ class Library {
   /// with the reason for each. `what` names the library in messages, as in "the CUDA driver".
   static Library open(std::string_view what, std::span<const std::string> candidates);
 
+  /// Loads `file`, a part of Kiln itself that was built or installed with this code.
+  static Library open_part(std::string_view what, const std::string& file);
+
   /// Null if the library has no such symbol.
   template <class Symbol>
   Symbol* find(const char* name) const {

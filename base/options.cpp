@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <mutex>
 #include <ranges>
 
@@ -13,6 +12,7 @@
 #include "base/error.hpp"
 #include "base/immortal.hpp"
 #include "base/log.hpp"
+#include "base/parse_number.hpp"
 #include "base/url.hpp"
 
 namespace kiln {
@@ -62,8 +62,8 @@ void parse_option(std::string_view text, std::optional<std::uint64_t>& value) {
 }
 
 void parse_option(std::string_view text, std::optional<std::uint32_t>& value) {
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value.emplace());
-  if (error != std::errc() || end != text.end()) {
+  value = parse_number<std::uint32_t>(text);
+  if (!value) {
     fail(ErrorKind::argument, "'{}' is not a count", text);
   }
 }

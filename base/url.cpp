@@ -4,19 +4,13 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <optional>
 
 #include "base/error.hpp"
+#include "base/parse_number.hpp"
 
 namespace kiln {
 namespace {
-
-std::optional<unsigned> url_number(std::string_view digits, int base = 10) {
-  unsigned number = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number, base);
-  return error == std::errc() && end == digits.end() ? std::optional(number) : std::nullopt;
-}
 
 std::string percent_decoded(std::string_view text) {
   std::string plain;
@@ -25,7 +19,7 @@ std::string percent_decoded(std::string_view text) {
       plain += text[i];
       continue;
     }
-    const std::optional<unsigned> code = url_number(text.substr(i + 1, 2), 16);
+    const std::optional<unsigned> code = parse_number<unsigned>(text.substr(i + 1, 2), 16);
     if (!code || i + 2 >= text.size()) {
       fail(ErrorKind::argument, "a % in the user or password must be written %25");
     }
@@ -49,7 +43,7 @@ void parse_host_and_port(std::string_view text, Url& url) {
     fail(ErrorKind::argument, "the host is missing or malformed");
   }
   if (end < text.size()) {
-    const unsigned port = url_number(text.substr(end + 1)).value_or(0);
+    const unsigned port = parse_number<unsigned>(text.substr(end + 1)).value_or(0);
     if (text[end] != ':' || port == 0 || port > 65535) {
       fail(ErrorKind::argument, "the port must be a number from 1 to 65535");
     }
@@ -100,7 +94,7 @@ bool is_loopback(const std::string& host) {
 
 Url parse_redis_url(std::string_view text) {
   Url url = parse_url(text, "redis", 6379);
-  if (!url.path.empty() && !url_number(url.path)) {
+  if (!url.path.empty() && !parse_number<unsigned>(url.path)) {
     fail(ErrorKind::argument, "the database, after the host, must be a number");
   }
   return url;

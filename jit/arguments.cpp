@@ -1,12 +1,12 @@
 #include "jit/arguments.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <cmath>
 
 #include "base/dtype.hpp"
 #include "base/error.hpp"
+#include "base/shape.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -37,8 +37,8 @@ TensorType type_of(const Argument& argument) {
 }
 
 std::string describe(const TensorType& type) {
-  const std::string name(dtype_name(type.dtype));
-  return type.shape.empty() ? name : fmt::format("{}[{}]", name, fmt::join(type.shape, ", "));
+  return type.shape.empty() ? std::string(dtype_name(type.dtype))
+                            : type_text(type.dtype, type.shape);
 }
 
 std::string describe(const Argument& argument) {

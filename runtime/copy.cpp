@@ -1,9 +1,9 @@
-#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/dtype.hpp"
 #include "base/error.hpp"
+#include "base/shape.hpp"
 #include "kiln/memory.hpp"
 #include "runtime/access.hpp"
 #include "runtime/host_device.hpp"
@@ -12,15 +12,11 @@ namespace kiln {
 namespace runtime {
 namespace {
 
-std::string type_in_words(const TensorData& tensor) {
-  return fmt::format("{}[{}]", dtype_name(tensor.dtype), fmt::join(tensor.shape, ", "));
-}
-
 void check_copy(const TensorData& to, const TensorData& from) {
   if (to.dtype != from.dtype || to.shape != from.shape) {
     fail(to.dtype != from.dtype ? ErrorKind::dtype : ErrorKind::shape,
-         "copy: the source is {}, but the destination is {}", type_in_words(from),
-         type_in_words(to));
+         "copy: the source is {}, but the destination is {}", type_text(from.dtype, from.shape),
+         type_text(to.dtype, to.shape));
   }
   if (!to.layout.dense || !from.layout.dense) {
     fail(ErrorKind::argument, "copy: the {} is strided; Tensor::to and eval make dense copies",

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/shape.hpp"
 #include "runtime/access.hpp"
 
 namespace kiln {
@@ -92,8 +93,7 @@ std::vector<Allocation> Ledger::allocations() const {
   for (const ListedBuffer* buffer = newest_; buffer != nullptr; buffer = buffer->older_) {
     std::string purpose = "temporaries";
     if (const int rank = buffer->rank_; rank != ListedBuffer::kUnlabelled) {
-      purpose = fmt::format("{}[{}]", dtype_name(buffer->dtype_),
-                            fmt::join(std::span(buffer->shape_).first(rank), ", "));
+      purpose = type_text(buffer->dtype_, std::span(buffer->shape_).first(rank));
     }
     listed.push_back({buffer->address_, buffer->bytes_, buffer->kind_, std::move(purpose)});
   }

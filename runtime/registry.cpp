@@ -1,7 +1,6 @@
 #include "runtime/registry.hpp"
 
 #include <array>
-#include <charconv>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -9,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/fork.hpp"
 #include "base/immortal.hpp"
+#include "base/parse_number.hpp"
 #include "runtime/cpu/backend.hpp"
 #include "runtime/cuda/backend.hpp"
 #include "runtime/emu/backend.hpp"
@@ -43,8 +43,7 @@ constexpr std::array kGpuBackends = {
 
 std::unique_ptr<Device> open_gpu(const GpuBackend& backend, std::string_view name,
                                  std::string_view number) {
-  int ordinal = -1;
-  std::from_chars(number.data(), number.data() + number.size(), ordinal);
+  const int ordinal = parse_number<int>(number).value_or(-1);
   // A device has one spelling, so that it is opened once.
   if (ordinal < 0 || std::to_string(ordinal) != number) {
     fail_unknown(name);

@@ -1,4 +1,5 @@
 #include "kiln/tensor.hpp"
+#include "base/shape.hpp"
 
 #include <fmt/format.h>
 
@@ -41,17 +42,6 @@ void check_shape(const Shape& shape) {
   }
 }
 
-std::int64_t count_elements(const Shape& shape) {
-  if (std::ranges::count(shape, 0) > 0) {
-    return 0;
-  }
-  std::int64_t count = 1;
-  for (const std::int64_t size : shape) {
-    count = checked_multiply(count, size);
-  }
-  return count;
-}
-
 Shape dense_strides(const Shape& shape) {
   check_shape(shape);
   Shape strides(shape.size());
@@ -74,7 +64,7 @@ std::shared_ptr<TensorData> describe(Shape shape, Shape strides, DType dtype,
   auto data = std::make_shared<TensorData>();
   data->device = &device;
   data->dtype = dtype;
-  data->size = count_elements(shape);
+  data->size = element_count(shape);
   data->shape = std::move(shape);
   data->strides = std::move(strides);
   storage_bytes(dtype, data->size);  // Throws for an unknown dtype, or too many bytes to count.
@@ -138,10 +128,10 @@ Tensor Tensor::empty(const Shape& shape, DType dtype, const Device& device, Memo
 Tensor Tensor::from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
                           const Device& device) {
   check_shape(shape);
-  const std::int64_t needed = storage_bytes(dtype, count_elements(shape));
+  const std::int64_t needed = storage_bytes(dtype, element_count(shape));
   if (std::cmp_not_equal(bytes.size(), needed)) {
-    fail(ErrorKind::argument, "a tensor of {}[{}] takes {} bytes, but {} were given",
-         dtype_name(dtype), fmt::join(shape, ", "), needed, bytes.size());
+    fail(ErrorKind::argument, "a tensor of {} takes {} bytes, but {} were given",
+         type_text(dtype, shape), needed, bytes.size());
   }
   Tensor tensor = empty(shape, dtype, device);
   if (!bytes.empty()) {
@@ -158,8 +148,7 @@ Tensor Tensor::borrow(void* pointer, const Shape& shape, const Shape& strides, D
                       const Device& device, std::shared_ptr<void> owner) {
   auto data = describe(shape, strides, dtype, Access::of(device));
   if (pointer == nullptr && data->size > 0) {
-    fail(ErrorKind::argument, "can't borrow a null pointer as {}[{}]", dtype_name(dtype),
-         fmt::join(shape, ", "));
+    fail(ErrorKind::argument, "can't borrow a null pointer as {}", type_text(dtype, shape));
   }
   if (reinterpret_cast<std::uintptr_t>(pointer) % dtype_bytes(dtype) != 0) {
     fail(ErrorKind::argument, "can't borrow {} as {}: the address must be a multiple of {}",

@@ -4,13 +4,13 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <charconv>
 #include <concepts>
 #include <ranges>
 #include <utility>
 
 #include "base/dtype.hpp"
 #include "base/json.hpp"
+#include "base/parse_number.hpp"
 #include "jit/bundle/schema.hpp"
 
 namespace kiln::bundle {
@@ -65,10 +65,11 @@ Formula parse_formula(std::string_view text) {
     }
     step.op = word.starts_with('$') ? Formula::Op::symbol : Formula::Op::constant;
     const std::string_view digits = word.substr(step.op == Formula::Op::symbol ? 1 : 0);
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), step.operand);
-    if (error != std::errc() || end != digits.end()) {
+    const std::optional<std::int64_t> operand = parse_number<std::int64_t>(digits);
+    if (!operand) {
       unknown("operator", word);
     }
+    step.operand = *operand;
     ++depth;
   }
   if (depth > 1) {

@@ -9,6 +9,7 @@
 #include "base/arithmetic.hpp"
 #include "base/elements.hpp"
 #include "base/error.hpp"
+#include "base/shape.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -35,11 +36,7 @@ std::int64_t slot_bytes(const runtime::TensorData& tensor) {
 }
 
 std::int64_t dense_bytes(const TensorType& type) {
-  std::int64_t count = 1;
-  for (const std::int64_t size : type.shape) {
-    count = checked_multiply(count, size);
-  }
-  return storage_bytes(type.dtype, count);
+  return storage_bytes(type.dtype, element_count(type.shape));
 }
 
 std::int64_t scratch_bytes(const VariantRequest& request, const Arguments& arguments,

@@ -1,21 +1,11 @@
 #include "runtime/cpu/llvm_part.hpp"
 
-#include <array>
-
 #include "base/error.hpp"
 #include "base/library.hpp"
 #include "runtime/cpu/llvm/interface.hpp"
 
 namespace kiln::runtime {
 namespace {
-
-Library open_part() {
-  const std::array<std::string, 1> names = {"libkiln_llvm.so"};
-  // The last asks the loader, which an installed command tells where its library folder is.
-  const std::array<std::string, 3> folders = {own_folder(), own_folder() + "/../lib", ""};
-  return Library::open("Kiln's CPU back end (libkiln_llvm, built with -DKILN_CPU=ON)",
-                       Library::candidates(names, folders));
-}
 
 struct Part {
   decltype(kiln_llvm_identity)* identity = nullptr;
@@ -32,7 +22,8 @@ struct Part {
 };
 
 const Part& part() {
-  static const Part loaded(open_part());
+  static const Part loaded(Library::open_part(
+      "Kiln's CPU back end (libkiln_llvm, built with -DKILN_CPU=ON)", "libkiln_llvm.so"));
   return loaded;
 }
 

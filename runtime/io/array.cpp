@@ -1,13 +1,12 @@
 #include "runtime/io/array.hpp"
 
-#include <fmt/format.h>
-
 #include <cmath>
 #include <span>
 
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
 #include "base/elements.hpp"
+#include "base/shape.hpp"
 
 namespace kiln::io {
 namespace {
@@ -58,18 +57,6 @@ Tensor Array::to_tensor(const Device& device) && {
     }
   }
   return Tensor::from_bytes(std::as_bytes(std::span(bytes)), shape, dtype, device);
-}
-
-std::int64_t element_count(const Shape& shape) {
-  std::int64_t count = 1;
-  for (const std::int64_t size : shape) {
-    count = checked_multiply(count, size);
-  }
-  return count;
-}
-
-std::string type_text(DType dtype, const Shape& shape) {
-  return fmt::format("{}[{}]", dtype_name(dtype), fmt::join(shape, ", "));
 }
 
 DType numpy_dtype(DType dtype) {

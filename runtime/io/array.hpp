@@ -21,11 +21,6 @@ struct Array {
   Tensor to_tensor(const Device& device) &&;
 };
 
-std::int64_t element_count(const Shape& shape);
-
-/// "bf16[8, 4096]".
-std::string type_text(DType dtype, const Shape& shape);
-
 /// The narrowest dtype of NumPy's own that is used to hold `dtype`.
 DType numpy_dtype(DType dtype);
 

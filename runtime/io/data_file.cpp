@@ -7,6 +7,7 @@
 
 #include "base/dtype.hpp"
 #include "base/limits.hpp"
+#include "base/shape.hpp"
 #include "runtime/io/array.hpp"
 
 namespace kiln::io {

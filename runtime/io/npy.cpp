@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/dtype.hpp"
+#include "base/shape.hpp"
 #include "runtime/io/data_file.hpp"
 #include "runtime/io/npy_header.hpp"
 

@@ -10,6 +10,7 @@
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
 #include "base/json.hpp"
+#include "base/shape.hpp"
 
 namespace kiln::io {
 namespace {

@@ -1,5 +1,6 @@
 // The library's side of the data files. tests/cli holds the formats against NumPy and safetensors.
 #include "kiln/io.hpp"
+#include "base/shape.hpp"
 
 #include <doctest/doctest.h>
 
@@ -31,7 +32,7 @@ class Files {
   }
 
   Tensor random_tensor(DType dtype, const Shape& shape) {
-    const std::int64_t count = io::element_count(shape);
+    const std::int64_t count = element_count(shape);
     std::vector<std::byte> bytes(storage_bytes(dtype, count));
     const int spare_bits = dtype == boolean ? 63 : 64 - dtype_bits(dtype);
     for (std::int64_t i = 0; i < count; ++i) {
@@ -110,7 +111,7 @@ TEST_CASE_FIXTURE(Files, "every dtype and shape comes back from both formats") {
     CHECK(loaded.size() == kDTypeCount);
     CHECK(loaded.metadata() == saved.metadata());
     for (const auto& [name, tensor] : saved) {
-      const std::string type = io::type_text(tensor.dtype(), shape);
+      const std::string type = type_text(tensor.dtype(), shape);
       CAPTURE(type);
       CHECK(same(loaded[name], tensor));
       save_npy(path("one.npy"), tensor);

@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <sstream>
 
-#include "tools/command/numbers.hpp"
+#include "base/parse_number.hpp"
 #include "tools/command/outputs.hpp"
 #include "tools/command/service_flags.hpp"
 

@@ -7,9 +7,9 @@
 #include <list>
 
 #include "base/elements.hpp"
+#include "base/parse_number.hpp"
 #include "runtime/io/npy.hpp"
 #include "runtime/io/safetensors.hpp"
-#include "tools/command/numbers.hpp"
 #include "tools/command/outputs.hpp"
 #include "tools/command/program.hpp"
 #include "tools/command/random_inputs.hpp"
@@ -131,6 +131,9 @@ std::optional<Argument> parse_argument(std::string_view text, DType dtype) {
   }
   if (text == "False" || text == "false") {
     return false;
+  }
+  if (text.starts_with('+') && !text.starts_with("+-")) {
+    text.remove_prefix(1);
   }
   if (!is_float(dtype)) {
     if (const auto number = parse_number<std::int64_t>(text)) {

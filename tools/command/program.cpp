@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/limits.hpp"
+#include "base/shape.hpp"
 #include "jit/bundle/bundle_state.hpp"
 #include "jit/from_graph.hpp"
 #include "runtime/io/array.hpp"
@@ -115,7 +116,7 @@ void DimensionSizes::match(const ir::Node& parameter, const Shape& shape,
   const auto refuse = [&](const std::string& where) {
     fail(ErrorKind::shape, "{}: expected {} for '{}'{}, but it holds {}", source,
          ir::type_of(parameter), parameter_name(parameter), where,
-         io::type_text(parameter.dtype, shape));
+         type_text(parameter.dtype, shape));
   };
   if (shape.size() != parameter.shape.size()) {
     refuse("");

@@ -8,6 +8,7 @@
 
 #include "base/elements.hpp"
 #include "base/error.hpp"
+#include "base/shape.hpp"
 
 namespace kiln::command {
 namespace {
@@ -20,7 +21,7 @@ void check_room(const ir::Node& parameter, const Shape& shape, std::int64_t byte
   const std::int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE);
   if (bytes > memory / kCopies) {
     fail(ErrorKind::out_of_memory, "can't draw '{}': {} takes {} bytes, and the host has {}",
-         parameter_name(parameter), io::type_text(parameter.dtype, shape), bytes, memory);
+         parameter_name(parameter), type_text(parameter.dtype, shape), bytes, memory);
   }
 }
 
@@ -43,7 +44,7 @@ std::uniform_int_distribution<std::int64_t> integers(DType dtype, std::optional<
 
 template <class Draw>
 void fill(io::Array& array, Draw draw) {
-  const std::int64_t count = io::element_count(array.shape);
+  const std::int64_t count = element_count(array.shape);
   for (std::int64_t i = 0; i < count; ++i) {
     store_element(draw(), array.bytes.data(), i);
   }
@@ -91,7 +92,7 @@ void RandomInputs::limit(const ir::Node& index, std::int64_t end) {
 io::Array RandomInputs::draw(const ir::Node& parameter) const {
   const DType dtype = parameter.dtype;
   io::Array array = {.dtype = dtype, .shape = sizes_.shape_of(parameter)};
-  const std::int64_t bytes = storage_bytes(dtype, io::element_count(array.shape));
+  const std::int64_t bytes = storage_bytes(dtype, element_count(array.shape));
   check_room(parameter, array.shape, bytes);
   array.bytes.resize(bytes);
 

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "base/error.hpp"
+#include "base/shape.hpp"
 #include "ir/interpreter/compare.hpp"
 #include "jit/access.hpp"
 #include "runtime/io/array.hpp"
@@ -80,7 +81,7 @@ void describe_results(std::span<const Tensor> results, const Options& options, R
                                       {"shape", result.shape()}});
     if (options.outputs.empty() && !options.json) {
       report.text += fmt::format("{}: {} = {}\n", result_name(i),
-                                 io::type_text(result.dtype(), result.shape()), summarise(result));
+                                 type_text(result.dtype(), result.shape()), summarise(result));
     }
   }
 }
@@ -94,7 +95,7 @@ void save_results(std::span<const Tensor> results, std::span<const std::string> 
     const DType stored = is_npy(path) ? io::numpy_dtype(dtype) : dtype;
     report.json["results"][i]["file"] = path;
     report.text += fmt::format(
-        "{}: {} saved in {}{}\n", result_name(i), io::type_text(dtype, results[i].shape()), path,
+        "{}: {} saved in {}{}\n", result_name(i), type_text(dtype, results[i].shape()), path,
         stored == dtype ? "" : fmt::format(", widened to {}", dtype_name(stored)));
   }
 }

@@ -5,9 +5,9 @@
 #include <fstream>
 
 #include "base/dtype.hpp"
+#include "base/parse_number.hpp"
 #include "jit/remote/protocol.hpp"
 #include "runtime/io/data_file.hpp"
-#include "tools/command/numbers.hpp"
 #include "tools/service/jobs.hpp"
 #include "tools/service/refusal.hpp"
 #include "tools/service/service.hpp"
@@ -41,9 +41,8 @@ double resident_memory_bytes() {
 /// "512" or "1..8192".
 SizeRange size_range(const std::string& name, std::string_view text) {
   const std::size_t dots = text.find("..");
-  const auto min = command::parse_number<std::int64_t>(text.substr(0, dots));
-  const auto max =
-      dots == text.npos ? min : command::parse_number<std::int64_t>(text.substr(dots + 2));
+  const auto min = parse_number<std::int64_t>(text.substr(0, dots));
+  const auto max = dots == text.npos ? min : parse_number<std::int64_t>(text.substr(dots + 2));
   if (!min || !max || *min < 0 || *min > *max) {
     refuse(kBadRequest, "expected dim.{} to be a size or a range such as 1..8192, but found '{}'",
            io::excerpt(name), io::excerpt(text));

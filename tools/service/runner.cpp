@@ -5,6 +5,7 @@
 #include "base/byte_size.hpp"
 #include "base/dtype.hpp"
 #include "base/log.hpp"
+#include "base/shape.hpp"
 #include "jit/from_graph.hpp"
 #include "kiln/memory.hpp"
 #include "runtime/access.hpp"
@@ -54,7 +55,7 @@ std::string Runner::run(RunRequest request) {
     std::uint64_t bytes = 0;
     for (std::size_t i = 0; i < types.size(); ++i) {
       bytes +=
-          request.kept_as(i) ? 0 : storage_bytes(types[i].dtype, io::element_count(types[i].shape));
+          request.kept_as(i) ? 0 : storage_bytes(types[i].dtype, element_count(types[i].shape));
       check_reply_size(bytes);
     }
     loaded->function.prepare(outline);

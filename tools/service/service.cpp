@@ -7,9 +7,9 @@
 
 #include "base/byte_size.hpp"
 #include "base/log.hpp"
+#include "base/parse_number.hpp"
 #include "jit/remote/protocol.hpp"
 #include "runtime/io/data_file.hpp"
-#include "tools/command/numbers.hpp"
 #include "tools/service/refusal.hpp"
 
 namespace kiln::service {
@@ -115,10 +115,9 @@ http::Response Service::admit(const Route& route, const http::Request& request) 
     const bool is_capped = route.load == Load::program && kMaxProgramText < settings_.max_request;
     const std::uint64_t limit = is_capped ? kMaxProgramText : settings_.max_request;
     const auto stated = request.headers.find("content-length");
-    const std::uint64_t bytes =
-        stated == request.headers.end()
-            ? limit
-            : command::parse_number<std::uint64_t>(stated->second).value_or(limit);
+    const std::uint64_t bytes = stated == request.headers.end()
+                                    ? limit
+                                    : parse_number<std::uint64_t>(stated->second).value_or(limit);
     http::BodyStatus status = http::BodyStatus::too_large;
     if (bytes <= limit) {
       ticket.emplace(admission_, bytes);
