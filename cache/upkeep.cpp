@@ -1,6 +1,5 @@
 #include "cache/upkeep.hpp"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -16,6 +15,7 @@
 #include "base/files.hpp"
 #include "base/log.hpp"
 #include "cache/entry.hpp"
+#include "cache/tally.hpp"
 
 namespace kiln::cache {
 namespace {
@@ -82,44 +82,6 @@ std::vector<OwnFile> own_files(const std::string& folder) {
   }
   return files;
 }
-
-/// Spares each write to a large cache from listing it. The file's *length* is the number of blocks
-/// in use, so appending adds to it atomically, with no lock. It is only a hint.
-class Tally {
- public:
-  explicit Tally(const std::string& folder) : path_(folder + "/.kiln-tally") {}
-
-  /// The new count. Nothing if no tally is kept, or it can't be added to.
-  std::optional<std::uint64_t> add(std::uint64_t blocks) const {
-    const Descriptor file(open(path_.c_str(), kFlags | O_APPEND));
-    const std::string zeros(blocks, '\0');
-    if (file.number() < 0 || write(file.number(), zeros.data(), blocks) != std::ssize(zeros)) {
-      return std::nullopt;
-    }
-    const off_t count = lseek(file.number(), 0, SEEK_CUR);
-    // It was empty only if it was damaged.
-    return count > std::ssize(zeros) ? std::optional<std::uint64_t>(count) : std::nullopt;
-  }
-
-  std::uint64_t count() const {
-    struct stat status = {};
-    return lstat(path_.c_str(), &status) == 0 ? status.st_size : 0;
-  }
-
-  void set(std::uint64_t blocks) const {
-    const Descriptor file(open(path_.c_str(), kFlags | O_CREAT, kEntryPermissions));
-    if (file.number() < 0 || ftruncate(file.number(), static_cast<off_t>(blocks)) != 0) {
-      remove();
-    }
-  }
-
-  void remove() const { unlink(path_.c_str()); }
-
- private:
-  static constexpr int kFlags = O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
-
-  std::string path_;
-};
 
 /// One listing of a folder, from which files are removed.
 class Sweep {

@@ -6,6 +6,7 @@
 #include "base/fork.hpp"
 #include "jit/bundle/bundled_program.hpp"
 #include "jit/bundle/usage.hpp"
+#include "jit/call_checks.hpp"
 #include "jit/kernel_cache.hpp"
 #include "jit/statistics.hpp"
 #include "jit/tuning/tuner.hpp"

@@ -2,15 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <chrono>
 #include <cstring>
 #include <functional>
 #include <set>
 
-#include "base/environment.hpp"
 #include "base/error.hpp"
-#include "base/files.hpp"
 #include "base/immortal.hpp"
 #include "base/log.hpp"
 #include "base/parallel.hpp"
@@ -18,7 +15,9 @@
 #include "cache/memory_cache.hpp"
 #include "cache/shared_entry.hpp"
 #include "jit/compile_listeners.hpp"
+#include "jit/dump.hpp"
 #include "jit/remote/client.hpp"
+#include "jit/statistics.hpp"
 #include "kiln/options.hpp"
 #include "runtime/kernel_resources.hpp"
 
@@ -30,10 +29,6 @@ using KernelPointer = std::shared_ptr<runtime::Kernel>;
 
 /// Part of every key. Change it when `pack_binary` changes.
 constexpr std::string_view kFormat = "kernel binary 1";
-
-std::atomic<std::int64_t> compiled = 0;
-std::atomic<std::int64_t> cache_hits = 0;
-std::atomic<double> compiler_seconds = 0;
 
 struct LoadedKernel {
   KernelPointer kernel;
@@ -70,24 +65,6 @@ struct Batch {
   RemoteKernels remote_emulated{options, emulator_for_cpu(), sources, fast_math};
 };
 
-void dump(const runtime::Binary& binary, const CompileJob& job) {
-  const std::optional<std::string> folder = environment("KILN_DUMP_DIR");
-  if (!folder) {
-    return;
-  }
-  const std::string_view code = binary.code.empty() ? binary.portable : binary.code;
-  const std::string stem = fmt::format("{}/{}", *folder, cache::Key::of(std::array{code}).hex());
-  try {
-    make_folders(*folder);
-    write_file(stem + ".src", job.source, {.durable = false});
-    for (std::size_t each = 0; job.user != nullptr && each < job.user->headers.size(); ++each) {
-      write_file(stem + "." + job.user->headers[each].name, job.user->headers[each].text,
-                 {.durable = false});
-    }
-    write_file(stem + ".bin", code, {.durable = false});
-  } catch (const Error& error) {
-    logging::warn_once("dump " + *folder, "KILN_DUMP_DIR: {}", error.what());
-  }
 }
 
 /// One wanted binary, and the ways to get it.
@@ -196,8 +173,7 @@ class Request {
     const auto start = std::chrono::steady_clock::now();
     auto binary = std::make_shared<runtime::Binary>(compiler_->compile(job_));
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    compiler_seconds += taken.count();
-    ++compiled;
+    count_compile(taken.count());
     was_compiled_ = true;
     logging::info("compiled {} for {} in {:.1f} ms", job_.entry, job_.target.name,
                   taken.count() * 1e3);
@@ -227,7 +203,9 @@ std::vector<Result> obtain_all(Batch& batch, const InMemory& in_memory, const Ob
     const bool at_hand = in_memory(request) || request.is_on_disk();
     auto task = [&obtain, &result = *place++, request = std::move(request)]() mutable {
       result = obtain(request);
-      cache_hits += request.was_a_hit() ? 1 : 0;
+      if (request.was_a_hit()) {
+        count_cache_hit();
+      }
     };
     if (at_hand) {
       task();
@@ -331,10 +309,6 @@ std::string build_assembly(const CompileJob& job) {
          job.entry, job.target.name);
   }
   return compiler_for(job.target).assembly(job);
-}
-
-Statistics kernel_statistics() {
-  return {.compiled = compiled, .cache_hits = cache_hits, .compiler_seconds = compiler_seconds};
 }
 
 }  // namespace kiln::detail

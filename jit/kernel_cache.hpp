@@ -40,7 +40,4 @@ std::shared_ptr<const runtime::Binary> unpack_binary(std::string_view payload);
 /// What a binary is cached under: a hash of all that it depends on, and of no path.
 cache::Key binary_key(Compiler& compiler, const CompileJob& job);
 
-/// The part of kiln::statistics() that is counted here: everything but `launches`.
-Statistics kernel_statistics();
-
 }  // namespace kiln::detail

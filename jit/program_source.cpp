@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "jit/call_checks.hpp"
 #include "jit/recent.hpp"
 #include "jit/trace.hpp"
 #include "kiln/options.hpp"

@@ -2,14 +2,16 @@
 
 #include <atomic>
 
-#include "jit/kernel_cache.hpp"
+#include "kiln/jit.hpp"
 
 namespace kiln {
 namespace {
 
 std::atomic<std::int64_t> launches = 0;
 std::atomic<std::int64_t> variants = 0;
-std::atomic<std::int64_t> bundled_kernels = 0;
+std::atomic<std::int64_t> compiled = 0;
+std::atomic<std::int64_t> cache_hits = 0;
+std::atomic<double> compiler_seconds = 0;
 
 }  // namespace
 
@@ -18,18 +20,25 @@ void detail::count_launch(std::size_t kernels) {
 }
 
 void detail::count_variant() {
-  variants.fetch_add(1, std::memory_order_relaxed);
+  ++variants;
 }
 
-void detail::count_bundled_kernel() {
-  bundled_kernels.fetch_add(1, std::memory_order_relaxed);
+void detail::count_compile(double seconds) {
+  compiler_seconds += seconds;
+  ++compiled;
+}
+
+void detail::count_cache_hit() {
+  ++cache_hits;
 }
 
 Statistics statistics() {
-  Statistics counted = detail::kernel_statistics();
-  counted.launches = launches.load(std::memory_order_relaxed);
-  counted.variants = variants.load(std::memory_order_relaxed);
-  counted.cache_hits += bundled_kernels.load(std::memory_order_relaxed);
+  Statistics counted;
+  counted.launches = launches;
+  counted.variants = variants;
+  counted.compiled = compiled;
+  counted.cache_hits = cache_hits;
+  counted.compiler_seconds = compiler_seconds;
   return counted;
 }
 

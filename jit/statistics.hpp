@@ -7,6 +7,7 @@ namespace kiln::detail {
 // Each adds to its field of kiln::statistics(), and takes no lock.
 void count_launch(std::size_t kernels = 1);
 void count_variant();
-void count_bundled_kernel();  ///< A cache hit.
+void count_compile(double seconds);
+void count_cache_hit();  ///< A kernel from a bundle is one too.
 
 }  // namespace kiln::detail

@@ -40,7 +40,7 @@ std::shared_ptr<const custom::Image> image_from(const ContentsReader& contents,
   for (const auto& [name, symbol] : stored.variables) {
     image->variables.emplace(name, symbol);
   }
-  detail::count_bundled_kernel();
+  detail::count_cache_hit();
   return image;
 }
 

@@ -82,7 +82,7 @@ std::shared_ptr<runtime::Kernel> ContentsReader::load(const StoredBinary& stored
       fail(error.kind(), "{}: {}", file_.name(), error.what());
     }
   }
-  detail::count_bundled_kernel();
+  detail::count_cache_hit();
   return kernel;
 }
 

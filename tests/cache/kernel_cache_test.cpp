@@ -60,8 +60,8 @@ struct Probe {
 };
 
 struct EmptyCache {
-  std::int64_t compiled() const { return detail::kernel_statistics().compiled - before.compiled; }
-  std::int64_t hits() const { return detail::kernel_statistics().cache_hits - before.cache_hits; }
+  std::int64_t compiled() const { return statistics().compiled - before.compiled; }
+  std::int64_t hits() const { return statistics().cache_hits - before.cache_hits; }
 
   static void check_works_with_one_warning(const std::string& words) {
     const std::string text = standard_error_of([] {
@@ -75,7 +75,7 @@ struct EmptyCache {
 
   TemporaryFolder folder;
   ScopedVariable variable{"KILN_CACHE_DIR", folder / "cache"};
-  Statistics before = detail::kernel_statistics();
+  Statistics before = statistics();
   Probe probe;
 };
 
@@ -87,7 +87,7 @@ TEST_CASE_FIXTURE(EmptyCache, "a damaged entry costs one recompile") {
   flipped[entry.size() / 2] ^= 4;
   for (const std::string& damaged : {std::string(), entry.substr(0, entry.size() / 2), flipped}) {
     write_file(path, damaged);
-    before = detail::kernel_statistics();
+    before = statistics();
     CHECK(probe.works_from_disk());
     CHECK(probe.works_from_disk());
     CHECK(compiled() == 1);
@@ -178,7 +178,7 @@ TEST_CASE_FIXTURE(EmptyCache, "many threads that want the same kernels compile e
   threads.clear();
   CHECK(compiled() == 5);
   CHECK(hits() == 35);
-  CHECK(detail::kernel_statistics().compiler_seconds > before.compiler_seconds);
+  CHECK(statistics().compiler_seconds > before.compiler_seconds);
 }
 
 TEST_CASE_FIXTURE(EmptyCache, "a compile error reaches the caller, and spoils nothing") {
@@ -205,7 +205,7 @@ TEST_CASE_FIXTURE(EmptyCache, "a kernel that is held, or found in memory, keeps 
     CHECK(revisited.works());
     CHECK(Probe().works());
   }
-  before = detail::kernel_statistics();
+  before = statistics();
   CHECK(probe.works_from_disk());
   CHECK(revisited.works_from_disk());
   CHECK(compiled() == 0);

@@ -4,13 +4,10 @@
 #include <fmt/core.h>
 #include <CLI/CLI.hpp>
 
-#include <algorithm>
-#include <filesystem>
 #include <sstream>
 
-#include "base/parse_number.hpp"
-#include "tools/command/outputs.hpp"
 #include "tools/command/service_flags.hpp"
+#include "tools/command/words.hpp"
 
 namespace kiln::command {
 namespace {
@@ -26,20 +23,6 @@ constexpr const char* kEnvironment = R"(Environment:
   KILN_NO_COMPILE  1 makes any compilation an error
 
 The exit status is 0, 1 for a failure, or 2 for a malformed command line.)";
-
-constexpr const char* kExpectedSubcommand =
-    "expected a subcommand: run, emit, compile, inspect, tune, bench, profile, devices, "
-    "cache or serve";
-
-/// The words that are checked after CLI11 has sorted them.
-struct Words {
-  std::vector<std::string> values;
-  std::vector<std::string> dimensions;
-  std::string seed = "0";
-  std::optional<std::string> candidates;
-  std::vector<std::string> ranges;
-  std::vector<std::string> in_place;
-};
 
 /// A flag that takes one word each time, so that it never swallows a NAME=VALUE that follows.
 CLI::Option* add_repeatable(CLI::App& app, const std::string& flag, std::vector<std::string>& words,
@@ -244,93 +227,13 @@ Example:
   kiln tune layer.kiln --dim M=4096)");
 }
 
-std::map<std::string, std::string> split_assignments(const std::vector<std::string>& words,
-                                                     std::string_view form) {
-  std::map<std::string, std::string> assignments;
-  for (const std::string& word : words) {
-    const std::size_t equals = word.find('=');
-    if (equals == std::string::npos || equals == 0 || equals + 1 == word.size()) {
-      throw UsageError(fmt::format("expected {}, but found '{}'", form, word));
-    }
-    if (!assignments.emplace(word.substr(0, equals), word.substr(equals + 1)).second) {
-      throw UsageError(fmt::format("'{}' is given twice", word.substr(0, equals)));
-    }
+std::string expected_subcommand(const CLI::App& app) {
+  const std::vector<const CLI::App*> all = app.get_subcommands({});
+  std::string text = "expected a subcommand: " + all.front()->get_name();
+  for (std::size_t i = 1; i < all.size(); ++i) {
+    text += (i + 1 < all.size() ? ", " : " or ") + all[i]->get_name();
   }
-  return assignments;
-}
-
-template <class Number>
-Number whole_number(const std::string& text, std::string_view what) {
-  const std::optional<Number> number = parse_number<Number>(text);
-  if (!number || text.starts_with('-')) {
-    throw UsageError(
-        fmt::format("expected {} to be a whole number, 0 or more, but found '{}'", what, text));
-  }
-  return *number;
-}
-
-void check_outputs(const std::vector<std::string>& outputs) {
-  for (const std::string& output : outputs) {
-    if (!is_npy(output) && !is_safetensors(output)) {
-      throw UsageError(fmt::format("-o {}: the name must end in .npy or .safetensors", output));
-    }
-    if (is_safetensors(output) && outputs.size() > 1) {
-      throw UsageError(fmt::format("-o {} takes every result, so it must be the only -o", output));
-    }
-    if (std::ranges::count(outputs, output) > 1) {
-      throw UsageError(fmt::format("-o {} is given twice", output));
-    }
-  }
-}
-
-// In `--target sm_80 sm_90a`, CLI11 takes the second for a file.
-bool is_further_target(const std::string& word) {
-  std::error_code ignored;
-  const auto starts = [&](const char* prefix) { return word.starts_with(prefix); };
-  return word.find('.') == std::string::npos && !std::filesystem::exists(word, ignored) &&
-         std::ranges::any_of(std::array{"sm_", "gfx", "cpu", "emu:"}, starts);
-}
-
-void read_compile_words(const Words& words, Options::Compile& compile) {
-  std::ranges::copy_if(compile.files, std::back_inserter(compile.targets), is_further_target);
-  std::erase_if(compile.files, is_further_target);
-  const auto is_record = [](const std::string& file) { return file.ends_with(".kuse"); };
-  if (compile.targets.empty() && std::ranges::none_of(compile.files, is_record)) {
-    throw UsageError("--target is required");
-  }
-  for (const auto& [name, range] : split_assignments(words.ranges, "--dim NAME=MIN..MAX")) {
-    const std::size_t dots = range.find("..");
-    const auto min = whole_number<std::int64_t>(range.substr(0, dots), "--dim " + name);
-    const auto max = dots == std::string::npos
-                         ? min
-                         : whole_number<std::int64_t>(range.substr(dots + 2), "--dim " + name);
-    if (min > max) {
-      throw UsageError(fmt::format("--dim {}={}: the range is empty", name, range));
-    }
-    compile.ranges[name] = {min, max};
-  }
-  for (const auto& [result, argument] :
-       split_assignments(words.in_place, "--in-place RESULT=ARGUMENT")) {
-    compile.in_place.emplace_back(whole_number<int>(result, "--in-place's result"),
-                                  whole_number<int>(argument, "--in-place's argument"));
-  }
-}
-
-void read_words(const Words& words, Options& options) {
-  options.values = split_assignments(words.values, "NAME=X.npy or NAME=NUMBER");
-  for (const auto& [name, size] : split_assignments(words.dimensions, "--dim NAME=SIZE")) {
-    options.dimensions[name] = whole_number<std::int64_t>(size, "--dim " + name);
-  }
-  options.seed = whole_number<std::uint64_t>(words.seed, "--seed");
-  if (words.candidates) {
-    options.candidates = parse_number<int>(*words.candidates);
-    if (options.candidates.value_or(0) < 1) {
-      throw UsageError(
-          fmt::format("expected --candidates to be a whole number, 1 or more, but found '{}'",
-                      *words.candidates));
-    }
-  }
-  check_outputs(options.outputs);
+  return text;
 }
 
 }  // namespace
@@ -363,18 +266,15 @@ Request parse_command_line(int argc, const char* const* argv) {
     return {.answer = answer.str()};
   } catch (const CLI::ParseError& error) {
     if (app.get_subcommands().empty() && argc > 1) {
-      throw UsageError(fmt::format("{}, but found '{}'", kExpectedSubcommand, argv[1]));
+      throw UsageError(fmt::format("{}, but found '{}'", expected_subcommand(app), argv[1]));
     }
     throw UsageError(error.what());
   }
   if (app.get_subcommands().empty()) {
-    throw UsageError(kExpectedSubcommand);
+    throw UsageError(expected_subcommand(app));
   }
   request.subcommand = app.get_subcommands().front()->get_name();
-  read_words(words, request.options);
-  if (request.subcommand == "compile") {
-    read_compile_words(words, request.options.compile);
-  }
+  read_words(words, request);
   return request;
 }
 

@@ -1,5 +1,6 @@
 #include "base/error.hpp"
 #include "ir/text/printer.hpp"
+#include "jit/call_checks.hpp"
 #include "jit/from_graph.hpp"
 #include "jit/kernel_cache.hpp"
 #include "tools/command/program.hpp"
