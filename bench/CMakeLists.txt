@@ -9,7 +9,7 @@ target_include_directories(kiln_models PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(kiln_models PRIVATE kiln::kiln)
 
 add_library(kiln_hash_map_objects OBJECT containers/main.cpp)
-kiln_embed(hash_map containers/kernels.cu hash_map_kernels)
+kiln_embed(hash_map hash_map containers/kernels.cu)
 target_link_libraries(kiln_hash_map_objects PUBLIC kiln_jit)
 add_executable(kiln_hash_map)
 target_link_libraries(kiln_hash_map PRIVATE kiln_hash_map_objects)

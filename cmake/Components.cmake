@@ -12,39 +12,66 @@ function(kiln_unite_folders target)
   endforeach()
 endfunction()
 
-# kiln_component(NAME [USES target...] [EXCLUDE regex])
+# kiln_component(NAME [USES target...] [EXCLUDE regex] [SELDOM_RUN regex])
 #
-# Builds every .cpp under the current folder as kiln_NAME_objects. Tests and the command link the
-# archive kiln_NAME, which shows them the internals; the shared library takes the objects.
+# Builds every .cpp under the current folder. Tests and the command link the archive kiln_NAME, which
+# shows them the internals; the shared library takes the objects, which its property KILN_OBJECTS
+# lists. Files that match SELDOM_RUN are optimised less, and so compile sooner.
 function(kiln_component name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" EXCLUDE USES)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCLUDE;SELDOM_RUN" USES)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp *.hpp)
   if(arg_EXCLUDE)
     list(FILTER sources EXCLUDE REGEX ${arg_EXCLUDE})
   endif()
+  set(parts kiln_${name}_objects)
+  if(arg_SELDOM_RUN)
+    set(seldom_run ${sources})
+    list(FILTER seldom_run INCLUDE REGEX ${arg_SELDOM_RUN})
+    list(REMOVE_ITEM sources ${seldom_run})
+    add_library(kiln_${name}_seldom_run OBJECT ${seldom_run})
+    target_compile_options(kiln_${name}_seldom_run PRIVATE $<$<CONFIG:Release>:-O1>)
+    list(APPEND parts kiln_${name}_seldom_run)
+  endif()
   add_library(kiln_${name}_objects OBJECT ${sources})
-  kiln_unite_folders(kiln_${name}_objects)
-  add_library(kiln_${name} STATIC $<TARGET_OBJECTS:kiln_${name}_objects>)
-  foreach(target kiln_${name}_objects kiln_${name})
+  foreach(part ${parts})
+    kiln_unite_folders(${part})
+    list(APPEND component_objects $<TARGET_OBJECTS:${part}>)
+  endforeach()
+  add_library(kiln_${name} STATIC ${component_objects})
+  set_target_properties(kiln_${name} PROPERTIES KILN_OBJECTS "${component_objects}")
+  foreach(target ${parts} kiln_${name})
     set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX OPTIMIZE_DEPENDENCIES ON)
-    target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+    target_include_directories(${target} PUBLIC
+      ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/generated)
     target_link_libraries(${target} PUBLIC ${arg_USES})
   endforeach()
 endfunction()
 
-# kiln_embed(COMPONENT FILE SYMBOL)
+# kiln_embed(COMPONENT GROUP PATTERN...)
 #
-# Defines `const std::string_view kiln::embedded::SYMBOL`, the text of FILE.
-function(kiln_embed component file symbol)
-  set(input ${CMAKE_CURRENT_SOURCE_DIR}/${file})
-  set(output ${CMAKE_CURRENT_BINARY_DIR}/embedded/${symbol}.cpp)
-  set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/EmbedFile.cmake)
+# Makes the text of each file that matches a constant, which the header "embedded/GROUP.hpp"
+# declares: in the group matmul, tile.cuh or matmul_tile.cuh is `kiln::embedded::matmul_tile`.
+function(kiln_embed component group)
+  file(GLOB inputs CONFIGURE_DEPENDS ${ARGN})
+  set(symbols "")
+  set(declarations "")
+  foreach(input ${inputs})
+    cmake_path(GET input STEM name)
+    string(REGEX REPLACE "^${group}_" "" name ${name})
+    list(APPEND symbols ${group}_${name})
+    string(APPEND declarations "extern const std::string_view ${group}_${name};\n")
+  endforeach()
+  set(stem ${PROJECT_BINARY_DIR}/generated/embedded/${group})
+  file(CONFIGURE OUTPUT ${stem}.hpp CONTENT
+       "#pragma once\n#include <string_view>\nnamespace kiln::embedded {\n${declarations}}\n")
+  set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/EmbedFiles.cmake)
   add_custom_command(
-    OUTPUT ${output}
-    COMMAND ${CMAKE_COMMAND} -DINPUT=${input} -DOUTPUT=${output} -DSYMBOL=${symbol} -P ${script}
-    DEPENDS ${input} ${script}
+    OUTPUT ${stem}.cpp
+    COMMAND ${CMAKE_COMMAND} "-DINPUTS=${inputs}" "-DSYMBOLS=${symbols}" -DGROUP=${group}
+            -DOUTPUT=${stem}.cpp -P ${script}
+    DEPENDS ${inputs} ${script}
     VERBATIM)
-  target_sources(kiln_${component}_objects PRIVATE ${output})
+  target_sources(kiln_${component}_objects PRIVATE ${stem}.cpp)
 endfunction()
 
 # kiln_export_only_own_symbols(TARGET)

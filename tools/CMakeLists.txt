@@ -1,8 +1,11 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
+# The command spends its time in the library or in kernels, so it need only compile quickly.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
 # All of the command but its entry and its flags, as an archive, so that tests/fuzz can call it.
-set(entry command/main.cpp command/command_line.cpp)
+set(entry command/main.cpp command/command_line.cpp command/words.cpp)
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} command/*.cpp service/*.cpp)
 list(REMOVE_ITEM sources ${entry})
 add_library(kiln_tools STATIC ${sources})

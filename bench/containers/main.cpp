@@ -8,9 +8,7 @@
 #include <kiln/kiln.hpp>
 #include <vector>
 
-namespace kiln::embedded {
-extern const std::string_view hash_map_kernels;
-}
+#include "embedded/hash_map.hpp"
 
 namespace {
 

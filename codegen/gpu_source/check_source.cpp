@@ -3,13 +3,8 @@
 #include <fmt/core.h>
 
 #include "base/fault.hpp"
+#include "embedded/prelude.hpp"
 #include "ir/custom.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view prelude_report;
-extern const std::string_view prelude_checks;
-extern const std::string_view prelude_checked_integer;
-}  // namespace kiln::embedded
 
 namespace kiln::codegen {
 namespace {

@@ -2,19 +2,7 @@
 
 #include <array>
 
-namespace kiln::embedded {
-extern const std::string_view prelude_core;
-extern const std::string_view prelude_masked_load;
-extern const std::string_view prelude_unaligned_load;
-extern const std::string_view prelude_bf16;
-extern const std::string_view prelude_f16;
-extern const std::string_view prelude_extrema;
-extern const std::string_view prelude_approximate;
-extern const std::string_view prelude_cluster;
-extern const std::string_view prelude_overlap;
-extern const std::string_view prelude_atomic;
-extern const std::string_view prelude_fault;
-}  // namespace kiln::embedded
+#include "embedded/prelude.hpp"
 
 namespace kiln::codegen::gpu {
 

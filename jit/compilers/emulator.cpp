@@ -16,14 +16,8 @@
 #include "base/library.hpp"
 #include "base/process.hpp"
 #include "cache/key.hpp"
+#include "embedded/emulator.hpp"
 #include "jit/compilers/compiler.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view emulator_abi;
-extern const std::string_view emulator_shim;
-extern const std::string_view emulator_maths_shim;
-extern const std::string_view emulator_user_shim;
-}  // namespace kiln::embedded
 
 namespace kiln::detail {
 namespace {

@@ -16,14 +16,11 @@
 #include "base/immortal.hpp"
 #include "base/library.hpp"
 #include "cache/key.hpp"
+#include "embedded/hiprtc.hpp"
 #include "jit/compilers/compiler.hpp"
 #include "jit/compilers/hiprtc_api.hpp"
 #include "runtime/hsa/code_object.hpp"
 #include "runtime/hsa/rocm.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view hiprtc_shim;
-}  // namespace kiln::embedded
 
 namespace kiln::detail {
 namespace hiprtc {

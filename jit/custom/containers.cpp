@@ -1,4 +1,5 @@
 #include "kiln/containers.hpp"
+#include "embedded/custom.hpp"
 
 #include <fmt/format.h>
 
@@ -13,10 +14,6 @@
 #include "jit/custom/access.hpp"
 #include "jit/custom/argument_block.hpp"
 #include "runtime/access.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view custom_container_calls;
-}
 
 namespace kiln {
 namespace {

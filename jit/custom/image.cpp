@@ -5,23 +5,14 @@
 #include "base/error.hpp"
 #include "base/immortal.hpp"
 #include "codegen/gpu_source/check_source.hpp"
+#include "embedded/custom.hpp"
+#include "embedded/prelude.hpp"
 #include "jit/custom/checked_source.hpp"
 #include "jit/custom/declarations.hpp"
 #include "jit/custom/diagnostics.hpp"
 #include "jit/custom/includes.hpp"
 #include "jit/custom/signature.hpp"
 #include "jit/kernel_cache.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view prelude_core;
-extern const std::string_view prelude_f16;
-extern const std::string_view prelude_bf16;
-extern const std::string_view custom_basics;
-extern const std::string_view custom_views;
-extern const std::string_view custom_waves;
-extern const std::string_view custom_atomics;
-extern const std::string_view custom_signature;
-}  // namespace kiln::embedded
 
 namespace kiln::custom {
 namespace {

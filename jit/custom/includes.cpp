@@ -11,14 +11,8 @@
 #include "base/files.hpp"
 #include "base/immortal.hpp"
 #include "cache/key.hpp"
+#include "embedded/custom.hpp"
 #include "jit/custom/tokens.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view custom_c_library;
-extern const std::string_view custom_containers;
-extern const std::string_view custom_thread_block;
-extern const std::string_view custom_vendor_floats;
-}  // namespace kiln::embedded
 
 namespace kiln::custom {
 namespace {

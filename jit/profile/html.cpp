@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "embedded/profile.hpp"
 #include "jit/profile/figures.hpp"
 
 namespace kiln {
-namespace embedded {
-extern const std::string_view profile_report;
-}  // namespace embedded
-
 namespace profiling {
 namespace {
 

@@ -6,13 +6,10 @@
 
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "embedded/emulator.hpp"
 #include "jit/compilers/compiler.hpp"
 #include "jit/kernel_cache.hpp"
 #include "jit/remote/cbor.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view emulator_abi;
-}  // namespace kiln::embedded
 
 namespace kiln::detail {
 namespace {

@@ -3,16 +3,13 @@
 
 #include <numeric>
 
+#include "embedded/custom.hpp"
 #include "jit/custom/access.hpp"
 #include "jit/custom/kernel_state.hpp"
 #include "jit/custom/signature.hpp"
 #include "tests/conformance/custom_kernels.hpp"
 #include "tests/support/failures.hpp"
 #include "tests/support/kernel_parameters.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view custom_container_calls;
-}
 
 namespace kiln::test {
 namespace {

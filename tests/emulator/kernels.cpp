@@ -8,11 +8,8 @@
 #include <set>
 #include <thread>
 
+#include "embedded/prelude.hpp"
 #include "tests/emulator/harness.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view prelude_core;
-}
 
 namespace kiln::test {
 namespace {
