@@ -18,6 +18,14 @@ function(kiln_test name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
+# kiln_device_test(NAME DEVICE): likewise, run on DEVICE and, as NAME_cuda, on a GPU if there is one.
+function(kiln_device_test name device)
+  kiln_test(${name} kiln_test_support)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT KILN_DEVICE=${device})
+  add_test(NAME ${name}_cuda COMMAND test_${name} "--test-suite-exclude=no device")
+  set_tests_properties(${name}_cuda PROPERTIES ENVIRONMENT KILN_DEVICE=cuda:0 SKIP_RETURN_CODE 77)
+endfunction()
+
 # What tests share: random arrays, temporary folders, and running programs against the interpreter.
 file(GLOB support CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} support/*.cpp)
 list(FILTER support EXCLUDE REGEX /main.cpp$)

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "tests/support/program.hpp"
+#include "tests/support/search.hpp"
 
 namespace kiln::test {
 namespace {
@@ -24,10 +25,7 @@ codegen::Program lowered(const Program& program, const Dimensions& dimensions = 
 int occurrences(const codegen::Program& program, std::string_view text) {
   int count = 0;
   for (const codegen::KernelSource& kernel : program.kernels) {
-    for (auto at = kernel.text.find(text); at != std::string::npos;
-         at = kernel.text.find(text, at + 1)) {
-      ++count;
-    }
+    count += test::occurrences(kernel.text, text);
   }
   return count;
 }

@@ -5,6 +5,7 @@
 #include "jit/compilers/compiler.hpp"
 #include "tests/gpu_source/kernels.hpp"
 #include "tests/support/compilers.hpp"
+#include "tests/support/search.hpp"
 
 namespace kiln::test {
 namespace {
@@ -12,15 +13,6 @@ namespace {
 std::string assembly_of(const codegen::Kernel& kernel, const Target& target) {
   return detail::compiler_for(target).assembly(
       {target, codegen::print_gpu_source(kernel, target), kernel.name});
-}
-
-int occurrences(std::string_view text, std::string_view word) {
-  int count = 0;
-  for (std::size_t at = text.find(word); at != std::string_view::npos;
-       at = text.find(word, at + 1)) {
-    ++count;
-  }
-  return count;
 }
 
 TEST_CASE("every instruction compiles for NVIDIA and AMD") {

@@ -15,6 +15,7 @@
 #include "base/files.hpp"
 #include "runtime/io/array.hpp"
 #include "tests/support/environment.hpp"
+#include "tests/support/search.hpp"
 
 namespace kiln {
 namespace {
@@ -61,10 +62,6 @@ std::string message_of(const Action& action) {
     return error.kind() == ErrorKind::internal ? "" : error.what();
   }
   return "";
-}
-
-bool has(const std::string& message, const std::string& part) {
-  return message.find(part) != std::string::npos;
 }
 
 std::string with_length(const std::string& text, std::size_t length_bytes) {

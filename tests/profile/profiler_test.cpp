@@ -8,6 +8,7 @@
 #include "kiln/kiln.hpp"
 #include "tests/support/failures.hpp"
 #include "tests/support/program.hpp"
+#include "tests/support/search.hpp"
 
 namespace kiln::test {
 namespace {
@@ -16,10 +17,6 @@ using Names = std::vector<std::string>;
 
 Tensor ones_of(const Sizes& shape, DType dtype = f32) {
   return upload(filled(dtype, shape, 1));
-}
-
-bool has(const std::string& text, const std::string& part) {
-  return text.find(part) != std::string::npos;
 }
 
 Profile profile_of(const std::string& text, ListView<Argument> arguments,

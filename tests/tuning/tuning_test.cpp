@@ -12,16 +12,13 @@
 #include "tests/support/failures.hpp"
 #include "tests/support/fixtures.hpp"
 #include "tests/support/program.hpp"
+#include "tests/support/search.hpp"
 
 namespace kiln::test {
 namespace {
 
 using detail::Chosen;
 using detail::TuningStore;
-
-bool has(const std::string& text, const std::string& part) {
-  return text.find(part) != std::string::npos;
-}
 
 void replace_in_file(const std::string& path, const std::string& from, const std::string& to) {
   std::string text = contents_of(path);
