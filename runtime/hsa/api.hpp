@@ -24,7 +24,12 @@ using Executable = Handle<struct ExecutableTag>;
 using Symbol = Handle<struct SymbolTag>;
 
 // NOLINTBEGIN(performance-enum-size): these cross the library's interface as 32-bit values.
-enum class Status : std::uint32_t { success = 0, error = 0x1000, out_of_resources = 0x1008 };
+enum class Status : std::uint32_t {
+  success = 0,
+  error = 0x1000,
+  invalid_allocation = 0x1003,
+  out_of_resources = 0x1008
+};
 enum class SystemInfo : std::uint32_t { timestamp_frequency = 3 };
 enum class AgentInfo : std::uint32_t {
   name = 0,
@@ -39,7 +44,7 @@ enum class AgentInfo : std::uint32_t {
 };
 enum class DeviceType : std::uint32_t { cpu = 0, gpu = 1 };
 enum class Profile : std::uint32_t { base = 0 };
-enum class Rounding : std::uint32_t { by_default = 0 };
+enum class Rounding : std::uint32_t { nearest = 2 };
 enum class PoolInfo : std::uint32_t { segment = 0, flags = 1, size = 2, can_allocate = 5 };
 enum class Segment : std::uint32_t { global = 0 };
 enum class PoolFlag : std::uint32_t { kernarg = 1, fine_grained = 2, coarse_grained = 4 };
@@ -51,7 +56,7 @@ enum class SymbolInfo : std::uint32_t {
 enum class Condition : std::uint32_t { less = 2 };
 enum class WaitState : std::uint32_t { blocked = 0, active = 1 };
 enum class QueueType : std::uint32_t { multiple = 0 };
-enum class SystemEventType : std::uint32_t { memory_fault = 0 };
+enum class SystemEventType : std::uint32_t { memory_fault = 0, hardware_exception = 1 };
 // NOLINTEND(performance-enum-size)
 
 enum class PacketType : std::uint8_t { kernel_dispatch = 2, barrier_and = 3 };
@@ -103,6 +108,7 @@ struct DispatchTime {
   std::uint64_t end;
 };
 
+/// A hardware exception has only the first two fields.
 struct SystemEvent {
   SystemEventType event_type;
   Agent agent;

@@ -35,6 +35,7 @@ class HipDevice final : public Device {
   std::size_t memory_bytes() const override { return gpu_.memory_bytes(); }
 
   std::size_t free_bytes() const override {
+    gpu_.check_not_forked();
     std::uint64_t bytes = 0;
     const Status status = api().hsa_agent_get_info(gpu_.agent(), AgentInfo::free_memory, &bytes);
     return status == Status::success ? bytes : Device::free_bytes();

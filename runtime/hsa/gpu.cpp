@@ -99,14 +99,17 @@ std::string Gpu::text_info(AgentInfo what) const {
   return info<std::array<char, kNameBytes + 1>>(what).data();
 }
 
-// The runtime aborts the process on a memory fault that no handler answers with a success.
+// The runtime calls every handler that was registered, and aborts the process unless one of them
+// answers with a success.
 Status Gpu::on_system_event(const SystemEvent* event, void* self) {
   Gpu& gpu = *static_cast<Gpu*>(self);
-  if (event->event_type != SystemEventType::memory_fault ||
-      event->agent.handle != gpu.agent_.handle) {
+  const bool is_fault = event->event_type == SystemEventType::memory_fault;
+  const bool is_known = is_fault || event->event_type == SystemEventType::hardware_exception;
+  if (!is_known || event->agent.handle != gpu.agent_.handle) {
     return Status::error;
   }
-  gpu.set_failure(fmt::format("a memory fault at address {:#x}", event->virtual_address));
+  gpu.set_failure(is_fault ? fmt::format("a memory fault at address {:#x}", event->virtual_address)
+                           : "a hang or an ECC error, which reset the GPU");
   return Status::success;
 }
 
@@ -118,7 +121,7 @@ void Gpu::set_failure(std::string cause) {
 }
 
 void Gpu::throw_if_failed() const {
-  opened_in_.check("the HSA runtime");
+  check_not_forked();
   if (failed()) {
     fail(ErrorKind::device, "{} has stopped after {}", name_, failure_);
   }
@@ -170,7 +173,8 @@ Memory::Memory(Gpu& gpu, Place place, std::size_t bytes) : data_(nullptr, {&gpu}
   const MemoryPool pool = place == Place::device ? gpu.device_pool() : gpu.host_pool();
   void* address = nullptr;
   const Status status = api().hsa_amd_memory_pool_allocate(pool, bytes, 0, &address);
-  if (status == Status::out_of_resources) {
+  // The second is the answer to more than the pool could ever give.
+  if (status == Status::out_of_resources || status == Status::invalid_allocation) {
     fail(ErrorKind::out_of_memory, "{} has no room for {} bytes", gpu.name(), bytes);
   }
   check(status, "allocate memory");

@@ -28,6 +28,7 @@ class Gpu {
 
   template <class T>
   T info(AgentInfo what) const {
+    check_not_forked();
     T value = {};
     check(api().hsa_agent_get_info(agent_, what, &value), "describe a GPU");
     return value;
@@ -47,6 +48,7 @@ class Gpu {
   void set_failure(std::string cause);
   bool failed() const { return failed_.load(std::memory_order_acquire) || is_in_child(); }
   bool is_in_child() const { return opened_in_.is_in_child(); }
+  void check_not_forked() const { opened_in_.check("the HSA runtime"); }
   void throw_if_failed() const;
 
   /// A copy tells of its failure only by making its completion signal negative.

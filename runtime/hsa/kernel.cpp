@@ -93,7 +93,7 @@ void LoadedKernel::load_code() {
   check(hsa.hsa_code_object_reader_create_from_memory(code_.data(), code_.size(), &handles_.reader),
         "read a code object");
   check(hsa.hsa_executable_create_alt(handles_.gpu.info<Profile>(AgentInfo::profile),
-                                      Rounding::by_default, nullptr, &handles_.executable),
+                                      Rounding::nearest, nullptr, &handles_.executable),
         "create an executable");
   const Executable executable = handles_.executable;
   check(hsa.hsa_executable_load_agent_code_object(executable, agent, handles_.reader, nullptr,

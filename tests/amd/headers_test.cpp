@@ -110,6 +110,7 @@ TEST_CASE("entry points have the vendor's signatures") {
 TEST_CASE("constants have the vendor's values") {
   CHECK(same_value(Status::success, HSA_STATUS_SUCCESS));
   CHECK(same_value(Status::error, HSA_STATUS_ERROR));
+  CHECK(same_value(Status::invalid_allocation, HSA_STATUS_ERROR_INVALID_ALLOCATION));
   CHECK(same_value(Status::out_of_resources, HSA_STATUS_ERROR_OUT_OF_RESOURCES));
   CHECK(same_value(SystemInfo::timestamp_frequency, HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY));
   CHECK(same_value(AgentInfo::name, HSA_AGENT_INFO_NAME));
@@ -123,7 +124,7 @@ TEST_CASE("constants have the vendor's values") {
   CHECK(same_value(DeviceType::cpu, HSA_DEVICE_TYPE_CPU));
   CHECK(same_value(DeviceType::gpu, HSA_DEVICE_TYPE_GPU));
   CHECK(same_value(Profile::base, HSA_PROFILE_BASE));
-  CHECK(same_value(Rounding::by_default, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT));
+  CHECK(same_value(Rounding::nearest, HSA_DEFAULT_FLOAT_ROUNDING_MODE_NEAR));
   CHECK(same_value(PoolInfo::segment, HSA_AMD_MEMORY_POOL_INFO_SEGMENT));
   CHECK(same_value(PoolInfo::flags, HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS));
   CHECK(same_value(PoolInfo::size, HSA_AMD_MEMORY_POOL_INFO_SIZE));

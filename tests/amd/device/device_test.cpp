@@ -281,6 +281,8 @@ TEST_CASE("idle memory is given up when the device is full") {
   const auto kernel = load("append");
   const std::size_t total = gpu().memory_bytes();
   check_fails(ErrorKind::out_of_memory, "no room", [&] { gpu().allocate(SIZE_MAX, stream); });
+  check_fails(ErrorKind::out_of_memory, "no room",
+              [&] { gpu().allocate_as(MemoryKind::pinned, std::size_t{1} << 50); });
   for (const double share : {0.7, 0.4}) {
     const auto buffer = gpu().allocate(static_cast<std::size_t>(share * total), stream);
     for (int launch = 0; launch < 20; ++launch) {

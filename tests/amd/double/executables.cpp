@@ -57,10 +57,12 @@ hsa_status_t hsa_code_object_reader_destroy(hsa_code_object_reader_t code_object
 }
 
 hsa_status_t hsa_executable_create_alt(
-    hsa_profile_t profile, hsa_default_float_rounding_mode_t /*default_float_rounding_mode*/,
+    hsa_profile_t profile, hsa_default_float_rounding_mode_t default_float_rounding_mode,
     const char* /*options*/, hsa_executable_t* executable) {
   const Lock lock = enter();
   require(profile == HSA_PROFILE_BASE, "an executable's profile is not its agent's");
+  require(default_float_rounding_mode != HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT,
+          "an executable has no rounding mode");
   return answer(executable, executables().add(std::make_shared<Executable>()));
 }
 

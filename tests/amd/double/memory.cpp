@@ -144,6 +144,9 @@ hsa_status_t hsa_amd_memory_pool_allocate(hsa_amd_memory_pool_t memory_pool, siz
   const Pool& pool = pool_of(memory_pool);
   require(pool.can_allocate, "an allocation from a pool that allows none");
   require(size != 0 && flags == 0, "an allocation of no bytes, or with reserved flags");
+  if (size > kPoolBytes) {
+    return HSA_STATUS_ERROR_INVALID_ALLOCATION;
+  }
   if (size > kPoolBytes - bytes_in_use(memory_pool)) {
     return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
   }

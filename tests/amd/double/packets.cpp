@@ -147,6 +147,7 @@ void accept_dispatch(Work& work, std::uint64_t agent) {
   accept_completion(work, packet.completion_signal);
   work.raises_queue_error = should_fail("queue");
   work.raises_memory_fault = should_fail("fault");
+  work.hangs = should_fail("hang");
 }
 
 }  // namespace

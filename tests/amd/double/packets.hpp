@@ -31,6 +31,7 @@ struct Work {
   std::vector<std::shared_ptr<Allocation>> allocations;
   bool raises_queue_error = false;
   bool raises_memory_fault = false;
+  bool hangs = false;
 };
 
 Work accept_packet(const Slot& slot, std::uint64_t agent);

@@ -57,24 +57,28 @@ Slot vacant_slot() {
   return slot;
 }
 
-void raise_memory_fault(const Queue& queue, Lock& lock) {
-  const hsa_amd_event_t event = {
+void raise_system_event(const Queue& queue, const Work& work, Lock& lock) {
+  hsa_amd_event_t event = {
       .event_type = HSA_AMD_GPU_MEMORY_FAULT_EVENT,
       .memory_fault = {{queue.agent}, 0xBAD000, HSA_AMD_MEMORY_FAULT_PAGE_NOT_PRESENT}};
+  if (work.hangs) {
+    // HSA_AMD_GPU_HW_EXCEPTION_EVENT, which is later than the header.
+    event.event_type = static_cast<hsa_amd_event_type_t>(1);
+  }
   const auto handlers = state().event_handlers;
   lock.unlock();
   const auto handled = std::ranges::count_if(handlers, [&](const auto& handler) {
     return handler.first(&event, handler.second) == HSA_STATUS_SUCCESS;
   });
-  require(handled != 0, "nobody handled a memory fault");
+  require(handled != 0, "nobody handled a memory fault or a hang");
   lock.lock();
 }
 
 void run_kernel(Queue& queue, const Work& work, Lock& lock) {
   require(!queue.has_stale_cache, "a kernel follows a copy with no system-scope acquire");
-  queue.failed = work.raises_queue_error || work.raises_memory_fault;
-  if (work.raises_memory_fault) {
-    raise_memory_fault(queue, lock);
+  queue.failed = work.raises_queue_error || work.raises_memory_fault || work.hangs;
+  if (work.raises_memory_fault || work.hangs) {
+    raise_system_event(queue, work, lock);
     return;
   }
   lock.unlock();

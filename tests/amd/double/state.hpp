@@ -4,8 +4,8 @@
 // One lock guards everything. Work in flight holds a shared_ptr to each resource that it uses, so
 // destroying one that still has another owner is a violation.
 //
-// HSA_DOUBLE_FAIL=queue, =fault or =copy makes the work that is submitted while it is set fail
-// with a queue error, a memory fault or a failed copy.
+// HSA_DOUBLE_FAIL=queue, =fault, =hang or =copy makes the work that is submitted while it is set
+// fail with a queue error, a memory fault or a failed copy.
 #pragma once
 
 #include <fmt/core.h>

@@ -33,6 +33,8 @@ TEST_CASE("a failure of the device is an error, not a hang or a crash") {
   CHECK(errors_after("queue") ==
         "hip:0 has stopped after a queue error: HSA_STATUS_ERROR_EXCEPTION");
   CHECK(errors_after("fault") == "hip:0 has stopped after a memory fault at address 0xbad000");
+  CHECK(errors_after("hang") ==
+        "hip:0 has stopped after a hang or an ECC error, which reset the GPU");
   CHECK(errors_after("copy") == "hip:0 has stopped after a failed copy");
 }
 
