@@ -2,12 +2,16 @@
 // is read from it is trusted.
 #include <fmt/core.h>
 
+#include <atomic>
 #include <bit>
+#include <chrono>
 #include <cmath>
 #include <cstring>
 #include <mutex>
+#include <thread>
 
 #include "base/error.hpp"
+#include "base/fault_pending.hpp"
 #include "base/fork.hpp"
 #include "base/immortal.hpp"
 #include "runtime/device.hpp"
@@ -68,6 +72,20 @@ std::string what_faulted(const FaultRecord& fault) {
   }
 }
 
+/// A kernel that another thread has launched since the wait may be half-way through its report.
+FaultCode settled_code(FaultRecord& record) {
+  const std::atomic_ref code(record.code);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  while (true) {
+    const FaultCode seen = code.load(std::memory_order_acquire);
+    if ((static_cast<std::uint32_t>(seen) & kFaultPending) == 0 ||
+        std::chrono::steady_clock::now() > deadline) {
+      return seen;
+    }
+    std::this_thread::yield();
+  }
+}
+
 // Several threads may wait for one stream, and only one is to print its log and throw its fault.
 bool take_news(FaultRecord& record, FaultRecord& news) {
   static const Immortal<ForkProofMutex> mutex;
@@ -75,14 +93,16 @@ bool take_news(FaultRecord& record, FaultRecord& news) {
   if (!record.has_news()) {
     return false;
   }
+  const FaultCode code = settled_code(record);
   news = record;
+  news.code = code;
   if (news.log.used != 0) {
     record.log = {};
   }
   if (news.code != FaultCode::none) {
     record.line = 0;
     record.place = {};
-    record.code = FaultCode::none;
+    std::atomic_ref(record.code).store(FaultCode::none, std::memory_order_release);
   }
   return true;
 }

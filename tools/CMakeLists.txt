@@ -5,7 +5,7 @@ find_package(nlohmann_json REQUIRED)
 add_compile_options($<$<CONFIG:Release>:-O1>)
 
 # All of the command but its entry and its flags, as an archive, so that tests/fuzz can call it.
-set(entry command/main.cpp command/command_line.cpp command/words.cpp)
+set(entry command/main.cpp command/command_line.cpp)
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} command/*.cpp service/*.cpp)
 list(REMOVE_ITEM sources ${entry})
 add_library(kiln_tools STATIC ${sources})

@@ -11,6 +11,7 @@
 #include "base/dtype.hpp"
 #include "base/error.hpp"
 #include "base/fault.hpp"
+#include "base/fault_pending.hpp"
 #include "codegen/llvm_source/element.hpp"
 #include "codegen/llvm_source/memory.hpp"
 #include "codegen/llvm_source/term.hpp"
@@ -221,8 +222,9 @@ class Printer {
 
   void report_fault(const Instruction& instruction, const std::vector<Term>& operands) {
     const std::string& record = buffers_[instruction.buffer];
-    const std::string exchange = function_.define(
-        "cmpxchg ptr {}, i32 0, i32 {} monotonic monotonic", record, instruction.immediate);
+    const std::string exchange =
+        function_.define("cmpxchg ptr {}, i32 0, i32 {} acquire monotonic", record,
+                         static_cast<std::int32_t>(instruction.immediate | kFaultPending));
     const auto fill = [&](std::size_t offset, const Term& field) {
       function_.run("store {}, ptr {}", field.typed(),
                     function_.define("getelementptr i8, ptr {}, i64 {}", record, offset));
@@ -238,6 +240,7 @@ class Printer {
         copy_line(record, kPlace + offsetof(FaultPlace, operation), instruction.text,
                   operands.size() > 2 ? operands[2] : first);
       }
+      function_.run("store atomic i32 {}, ptr {} release, align 4", instruction.immediate, record);
     });
   }
 

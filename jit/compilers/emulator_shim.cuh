@@ -143,6 +143,8 @@ static T atomicCAS(T* address, T expected, T value) {
   return old;
 }
 
+static inline void __threadfence_system() {}
+
 #define KILN_EMULATOR_UNARY(name)  \
   extern "C" float name##f(float); \
   extern "C" double name(double);

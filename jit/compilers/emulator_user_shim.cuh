@@ -144,7 +144,6 @@ static inline clock_t clock() {
 
 static inline void __threadfence() {}
 static inline void __threadfence_block() {}
-static inline void __threadfence_system() {}
 
 static inline int __syncthreads_count(int holds, int line = __builtin_LINE()) {
   static int count;

@@ -34,6 +34,10 @@ KILN_HIP_INLINE __attribute__((convergent)) void __syncthreads() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
+KILN_HIP_INLINE void __threadfence_system() {
+  __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "");
+}
+
 // The instruction takes a byte address, modulo the wave.
 template <class T>
 KILN_HIP_INLINE T __shfl(T value, unsigned lane) {

@@ -3,6 +3,7 @@
 #include <latch>
 #include <random>
 #include <thread>
+#include <utility>
 
 #include "tests/embedding/helpers.hpp"
 
@@ -118,6 +119,36 @@ TEST_CASE("16 threads share functions, kernels, bundles, streams and the cache")
   threads.clear();
   reset_options();
   CHECK(wrong == 0);
+}
+
+TEST_CASE("a fault keeps its details though one thread launches while another synchronises") {
+  const Stream stream(device_under_test());
+  const Function take = Function::parse("def f(x: i32[N], at: i32): return take(x, at)");
+  const Tensor x = upload_integers(counting_from(0, 8));
+  const Tensor y = Tensor::empty({}, i32, x.device());
+  const Plan plan = take.prepare(x, 0);
+  // Each index is higher than the last, so a report that is read too early shows an old one.
+  std::atomic<bool> is_launching = true;
+  const std::jthread launcher([&] {
+    for (int index = 8; index < 20'000; ++index) {
+      plan.run(stream, {x, index}, {y});
+    }
+    is_launching = false;
+  });
+  int last = 0;
+  int stale = 0;
+  for (bool is_final = false; !is_final;) {
+    is_final = !is_launching;
+    try {
+      stream.synchronize();
+    } catch (const Error& error) {
+      const std::string message = error.what();
+      const int index = std::stoi(message.substr(message.find_first_of("0123456789")));
+      stale += index <= std::exchange(last, index) ? 1 : 0;
+    }
+  }
+  CHECK(last >= 8);
+  CHECK(stale == 0);
 }
 
 }  // namespace

@@ -6,9 +6,11 @@
 #include <array>
 #include <atomic>
 #include <cfenv>
+#include <chrono>
 #include <cstring>
 #include <thread>
 
+#include "base/fault_pending.hpp"
 #include "runtime/access.hpp"
 #include "runtime/cpu/parallel.hpp"
 #include "runtime/registry.hpp"
@@ -59,6 +61,18 @@ TEST_CASE("streams wait for the events of any device") {
   }
   check_fails(ErrorKind::argument, "no streams to borrow",
               [] { Stream::borrow(nullptr, Device("cpu")); });
+}
+
+TEST_CASE("a fault that another thread's kernel is still reporting is raised whole") {
+  const Stream stream{Device("cpu")};
+  FaultRecord& record = *Access::of(stream)->fault_record();
+  record.code = FaultCode{static_cast<std::uint32_t>(FaultCode::gather_index) | kFaultPending};
+  const std::jthread kernel([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    record.value = 7;
+    std::atomic_ref(record.code).store(FaultCode::gather_index);
+  });
+  check_fails(ErrorKind::fault, "gather: index 7", [&] { stream.synchronize(); });
 }
 
 TEST_CASE("a fault is raised once, even if its stream has gone") {

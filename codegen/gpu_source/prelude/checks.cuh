@@ -8,11 +8,17 @@ struct SourceLine {
   unsigned line;
 };
 
-// For a default argument.
+// For a default argument. NVRTC can tell the line only from 12.9 on.
+#if __has_builtin(__builtin_LINE)
 static constexpr __device__ SourceLine callers_line(const char* file = __builtin_FILE(),
                                                     unsigned line = __builtin_LINE()) {
   return {file, line};
 }
+#else
+static constexpr __device__ SourceLine callers_line() {
+  return {"", 0};
+}
+#endif
 
 #if KILN_CHECK_BOUNDS || KILN_CHECK_OVERFLOW || KILN_CHECK_ASSERTIONS || KILN_CHECK_PRINTING
 constexpr unsigned kBoundsFault = 4, kOverflowFault = 5, kAssertionFault = 6, kDivisionFault = 7;
@@ -41,11 +47,9 @@ static __device__ __attribute__((noinline)) void report_line(FaultChannel* recor
                                                              long long value, long long limit,
                                                              const char* operation,
                                                              const char* file, unsigned line) {
-  if (report_at(record, code, value, limit, operation)) {
-    const unsigned length = text_length(file);
-    copy_fault_text(record->file, file + (length > kFaultTextBytes ? length - kFaultTextBytes : 0));
-    record->line = line;
-  }
+  const unsigned length = text_length(file);
+  const char* end_of_path = file + (length > kFaultTextBytes ? length - kFaultTextBytes : 0);
+  report_at(record, code, value, limit, operation, end_of_path, line);
 }
 
 static __device__ inline void report(unsigned code, long long value, long long limit,

@@ -4,6 +4,7 @@ namespace detail {
 
 constexpr int kFaultTextBytes = 128;
 constexpr unsigned kLogWords = 4096;
+constexpr unsigned kFaultPending = 0x80000000u;
 
 // The host's FaultRecord.
 struct FaultChannel {
@@ -23,14 +24,17 @@ static __device__ inline void copy_fault_text(char* to, const char* from) {
   }
 }
 
-// Whether this thread is the first to fault, and so has filled in the record. That is in the host's
-// memory, where atomics are slow: most threads only read it.
-static __device__ inline bool report_at(const void* address, unsigned code, long long value,
-                                        long long limit, const char* operation) {
+// Only the first thread to fault fills in the record. That is in the host's memory, where atomics
+// are slow: most threads only read it.
+static __device__ inline void report_at(const void* address, unsigned code, long long value,
+                                        long long limit, const char* operation,
+                                        const char* file = "", unsigned line = 0) {
   FaultChannel* record = (FaultChannel*)address;
-  if (*(volatile unsigned*)&record->code != 0 || atomicCAS(&record->code, 0u, code) != 0) {
-    return false;
+  if (*(volatile unsigned*)&record->code != 0 ||
+      atomicCAS(&record->code, 0u, code | kFaultPending) != 0) {
+    return;
   }
+  record->line = line;
   record->value = value;
   record->limit = limit;
   record->block[0] = blockIdx.x;
@@ -41,7 +45,9 @@ static __device__ inline bool report_at(const void* address, unsigned code, long
   record->thread[2] = threadIdx.z;
   copy_fault_text(record->kernel, KILN_KERNEL_LABEL);
   copy_fault_text(record->operation, operation);
-  return true;
+  copy_fault_text(record->file, file);
+  __threadfence_system();
+  *(volatile unsigned*)&record->code = code;
 }
 
 }  // namespace detail

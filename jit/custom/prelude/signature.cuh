@@ -84,18 +84,18 @@ struct Parameter {
 };
 
 // Void, and a struct that is only declared, have no size.
-template <class Element, bool kComplete = true>
+template <class Element, class Complete = void>
 struct Extent {
   static constexpr int kBytes = 0;
   static constexpr int kAlignment = 1;
 };
 template <class Element>
-struct Extent<Element, sizeof(Element) != 0> {
+struct Extent<Element, decltype((void)sizeof(Element))> {
   static constexpr int kBytes = sizeof(Element);
   static constexpr int kAlignment = alignof(Element);
 };
 template <>
-struct Extent<void> : Extent<void, false> {};
+struct Extent<void> : Extent<void, bool> {};
 
 template <class Element, int kKind, int kRank = 0, int kWritable = 1>
 struct Holding {
