@@ -18,6 +18,7 @@
 #include "cache/key.hpp"
 #include "embedded/hiprtc.hpp"
 #include "jit/compilers/compiler.hpp"
+#include "jit/compilers/exit_gate.hpp"
 #include "jit/compilers/hiprtc_api.hpp"
 #include "runtime/hsa/code_object.hpp"
 #include "runtime/hsa/rocm.hpp"
@@ -128,6 +129,7 @@ class HiprtcCompiler final : public Compiler {
     path_ = hiprtc.path();
     identity_ = identify(hiprtc, comgr);
     can_omit_header_ = can_omit_header(hiprtc);
+    gate_.close_at_exit();
   }
 
   const std::string& identity() override { return identity_; }
@@ -154,6 +156,7 @@ class HiprtcCompiler final : public Compiler {
   }
 
   runtime::Binary compile(const CompileJob& job) override {
+    const ExitGate::Pass pass(gate_);
     require_target(job.target.name);
     const std::string source = takes_shim(job)
                                    ? fmt::format("{}#line 1\n{}", embedded::hiprtc_shim, job.source)
@@ -270,6 +273,7 @@ class HiprtcCompiler final : public Compiler {
     return text;
   }
 
+  ExitGate gate_{"hipRTC"};
   Api api_;
   std::string path_;
   std::string identity_;

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <clocale>
 #include <filesystem>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "base/environment.hpp"
@@ -14,7 +16,9 @@
 #include "base/library.hpp"
 #include "base/log.hpp"
 #include "jit/compilers/compiler.hpp"
+#include "jit/compilers/exit_gate.hpp"
 #include "jit/compilers/nvrtc_api.hpp"
+#include "runtime/cuda/driver.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -32,14 +36,19 @@ void add_python_folders(const std::string& prefix, std::vector<std::string>& fol
   globfree(&found);
 }
 
-Library open_nvrtc() {
+std::vector<std::string> chosen_nvrtc_folders() {
   std::vector<std::string> folders;
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
     if (const auto root = environment(variable)) {
       folders.insert(folders.end(), {*root + "/lib64", *root + "/lib"});
     }
   }
-  folders.insert(folders.end(), {"", "/usr/local/cuda/lib64", own_folder() + "/../deps/cuda/lib"});
+  return folders;
+}
+
+std::vector<std::string> usual_nvrtc_folders() {
+  std::vector<std::string> folders = {"", "/usr/local/cuda/lib64",
+                                      own_folder() + "/../deps/cuda/lib"};
   for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
     if (const auto prefix = environment(variable)) {
       folders.push_back(*prefix + "/lib");
@@ -50,9 +59,45 @@ Library open_nvrtc() {
   if (const std::string own = own_folder(); own.ends_with("/site-packages/kiln/lib")) {
     add_python_folders(own + "/../../../../..", folders);
   }
+  return folders;
+}
+
+Library open_nvrtc() {
   const std::array<std::string, 2> names = {"libnvrtc.so.13", "libnvrtc.so.12"};
+  // A driver for CUDA 12 loads nothing that NVRTC 13 compiles.
+  const bool prefers_12 = cuda::installed_driver_version() / 1000 == 12;
+  std::vector<std::string> candidates;
+  for (const std::vector<std::string>& folders : {chosen_nvrtc_folders(), usual_nvrtc_folders()}) {
+    std::vector<std::string> paths = Library::candidates(names, folders);
+    if (prefers_12) {
+      std::ranges::stable_partition(
+          paths, [&](const std::string& path) { return path.ends_with(names[1]); });
+    }
+    candidates.insert(candidates.end(), paths.begin(), paths.end());
+  }
   return Library::open("NVRTC, the CUDA toolkit's compiler (CUDA_HOME says where it is),",
-                       Library::candidates(names, folders));
+                       candidates);
+}
+
+/// Early releases of NVRTC 12 leave the whole process with the numbers of the "C" locale. This puts
+/// the host's back. Compiles take turns meanwhile, so that none has its locale changed under it.
+class NumericLocaleKeeper {
+ public:
+  explicit NumericLocaleKeeper(std::mutex& turns)
+      : turn_(turns), hosts_(std::setlocale(LC_NUMERIC, nullptr)) {}
+  NumericLocaleKeeper(const NumericLocaleKeeper&) = delete;
+  NumericLocaleKeeper& operator=(const NumericLocaleKeeper&) = delete;
+  ~NumericLocaleKeeper() { std::setlocale(LC_NUMERIC, hosts_.c_str()); }
+
+ private:
+  std::scoped_lock<std::mutex> turn_;
+  std::string hosts_;
+};
+
+void check_nvrtc(const nvrtc::Api& api, Result result) {
+  if (result != Result::success) {
+    fail(ErrorKind::compile, "NVRTC failed: {}", api.nvrtcGetErrorString(result));
+  }
 }
 
 /// One run of the compiler.
@@ -94,11 +139,7 @@ class Compilation {
   using GetSize = Result(nvrtc::Program, std::size_t*);
   using Get = Result(nvrtc::Program, char*);
 
-  void check(Result result) const {
-    if (result != Result::success) {
-      fail(ErrorKind::compile, "NVRTC failed: {}", api_.nvrtcGetErrorString(result));
-    }
-  }
+  void check(Result result) const { check_nvrtc(api_, result); }
 
   std::string bytes(GetSize* get_size, Get* get) const {
     std::size_t size = 0;
@@ -127,15 +168,16 @@ class NvrtcCompiler final : public Compiler {
     KILN_NVRTC_ENTRY_POINTS(KILN_BIND)
 #undef KILN_BIND
     int count = 0;
-    api_.nvrtcVersion(&version_.first, &version_.second);
-    api_.nvrtcGetNumSupportedArchs(&count);
+    check_nvrtc(api_, api_.nvrtcVersion(&version_.first, &version_.second));
+    check_nvrtc(api_, api_.nvrtcGetNumSupportedArchs(&count));
     name_ = fmt::format("NVRTC {}.{}", version_.first, version_.second);
     if (count <= 0) {
       fail(ErrorKind::unavailable, "{} ({}) lists no architecture", name_, library_.path());
     }
     generations_.resize(count);
-    api_.nvrtcGetSupportedArchs(generations_.data());
+    check_nvrtc(api_, api_.nvrtcGetSupportedArchs(generations_.data()));
     identity_ = fmt::format("{} {}", name_, library_.identity());
+    gate_.close_at_exit();
     logging::debug("loaded {} from {}", name_, library_.path());
   }
 
@@ -161,7 +203,12 @@ class NvrtcCompiler final : public Compiler {
   }
 
   runtime::Binary compile(const CompileJob& job) override {
+    const ExitGate::Pass pass(gate_);
     std::call_once(builtins_loaded_, [this] { load_builtins(); });
+    std::optional<NumericLocaleKeeper> locale;
+    if (version_ < Version(12, 4)) {
+      locale.emplace(locale_turns_);
+    }
     Compilation compilation(api_, job);
     const std::vector<std::string> names = wanted_names(job);
     for (const std::string& name : names) {
@@ -245,12 +292,14 @@ class NvrtcCompiler final : public Compiler {
   }
 
   Library library_;
+  ExitGate gate_{"NVRTC"};
   nvrtc::Api api_;
   Version version_;
   std::string name_;
   std::string identity_;
   std::vector<int> generations_;  ///< In ascending order.
   std::once_flag builtins_loaded_;
+  std::mutex locale_turns_;
 };
 
 }  // namespace

@@ -17,6 +17,7 @@ enum class Result : int {
   no_binary_for_gpu = 209,
   invalid_handle = 400,
   not_ready = 600,
+  capture_implicit = 906,
 };
 
 enum class DeviceAttribute : int {

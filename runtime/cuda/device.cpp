@@ -18,6 +18,18 @@
 namespace kiln::cuda {
 namespace {
 
+int generation_of(const Context& context) {
+  constexpr int kOldest = 70;
+  const int major = context.attribute(DeviceAttribute::compute_capability_major);
+  const int minor = context.attribute(DeviceAttribute::compute_capability_minor);
+  const int generation = major * 10 + minor;
+  if (generation < kOldest) {
+    fail(ErrorKind::unavailable, "{} has compute capability {}.{}, and Kiln needs 7.0 or later",
+         context.name, major, minor);
+  }
+  return generation;
+}
+
 Context open_context(int ordinal) {
   const Driver& driver = Driver::get();
   Context context = {driver, fmt::format("cuda:{}", ordinal)};
@@ -28,8 +40,7 @@ Context open_context(int ordinal) {
 }
 
 Target target_of(const Context& context) {
-  Target target = nvidia_target(context.attribute(DeviceAttribute::compute_capability_major) * 10 +
-                                context.attribute(DeviceAttribute::compute_capability_minor));
+  Target target = nvidia_target(generation_of(context));
   // A kernel whose blocks stay for all its work needs no more of them than run at once.
   target.processors = context.attribute(DeviceAttribute::multiprocessor_count);
   return target;
@@ -58,6 +69,7 @@ class CudaDevice final : public runtime::Device {
   }
 
   std::string pci_address() const override {
+    driver_.check_not_forked();
     std::array<char, 32> text = {};
     driver_.check(driver_.cuDeviceGetPCIBusId(text.data(), text.size() - 1, gpu_.context.device),
                   "find the device on the bus");
@@ -66,6 +78,7 @@ class CudaDevice final : public runtime::Device {
   }
 
   std::string description() const override {
+    driver_.check_not_forked();
     std::array<char, 256> text = {};
     driver_.check(driver_.cuDeviceGetName(text.data(), text.size() - 1, gpu_.context.device),
                   "name the device");
@@ -117,7 +130,7 @@ class CudaDevice final : public runtime::Device {
   }
 
   void encode(const runtime::TensorMapShape& shape, std::span<std::byte> parameter) const override {
-    alignas(64) std::array<std::byte, 128> map = {};
+    alignas(128) std::array<std::byte, 128> map = {};
     constexpr std::array<unsigned, 4> kEveryElement = {1, 1, 1, 1};
     // The engine only moves the elements, so their width is all that it needs to know.
     const MapElement element = shape.element_bytes == 1   ? MapElement::u8
@@ -238,7 +251,7 @@ class CudaDevice final : public runtime::Device {
     while (const std::optional<ModuleHandle> module = retired_modules_.take(keep)) {
       const OutsideCapture scope(gpu_.context);
       CudaGraph::destroy_retired(gpu_);
-      // The driver first waits for the work in flight.
+      // The driver first waits for the work in flight. It does not say so, so a test checks it.
       driver_.check(driver_.cuModuleUnload(*module), "unload a kernel");
     }
   }

@@ -8,21 +8,41 @@
 namespace kiln::cuda {
 namespace {
 
-Driver start_driver() {
+constexpr int kOldestDriver = 12000;
+constexpr int kCapturesEarlyStarts = 12030;
+
+Library open_driver() {
   // The second folder is where some container runtimes mount the driver.
   const std::array<std::string, 2> candidates = {"libcuda.so.1",
                                                  "/usr/local/nvidia/lib64/libcuda.so.1"};
-  const Library library = Library::open("NVIDIA's driver", candidates);
+  return Library::open("NVIDIA's driver", candidates);
+}
+
+/// 0 if it won't say, as the toolkit's stub library won't.
+int version_of_driver(const Library& library) {
+  int version = 0;
+  return library.get<Result(int*)>("cuDriverGetVersion")(&version) == Result::success ? version : 0;
+}
+
+std::string spell_cuda_version(int number) {
+  return fmt::format("{}.{}", number / 1000, number % 1000 / 10);
+}
+
+Driver start_driver() {
+  const Library library = open_driver();
+  // Before the entry points are bound, since an old driver lacks some.
+  if (const int version = version_of_driver(library); version > 0 && version < kOldestDriver) {
+    fail(ErrorKind::unavailable,
+         "NVIDIA's driver supports CUDA {}, and Kiln needs one for {} or later",
+         spell_cuda_version(version), spell_cuda_version(kOldestDriver));
+  }
   Driver driver;
 #define KILN_BIND(symbol, type) library.bind(driver.symbol, #symbol);
   KILN_CUDA_ENTRY_POINTS(KILN_BIND)
   if (const Result result = driver.cuInit(0); result != Result::success) {
     fail(ErrorKind::unavailable, "NVIDIA's driver did not start: {}", driver.describe(result));
   }
-  constexpr int kCapturesEarlyStarts = 12030;
-  int version = 0;
-  driver.check(driver.cuDriverGetVersion(&version), "report its version");
-  driver.can_start_early = version >= kCapturesEarlyStarts;
+  driver.can_start_early = version_of_driver(library) >= kCapturesEarlyStarts;
   if (driver.can_start_early) {
     KILN_CUDA_LATER_ENTRY_POINTS(KILN_BIND)
   }
@@ -31,6 +51,14 @@ Driver start_driver() {
 }
 
 }  // namespace
+
+int installed_driver_version() {
+  try {
+    return version_of_driver(open_driver());
+  } catch (const Error&) {
+    return 0;
+  }
+}
 
 const Driver& Driver::get() {
   static const Driver driver = start_driver();
@@ -51,7 +79,7 @@ std::string Driver::describe(Result result) const {
 std::string Driver::version() const {
   int number = 0;
   check(cuDriverGetVersion(&number), "report its version");
-  return fmt::format("{}.{}", number / 1000, number % 1000 / 10);
+  return spell_cuda_version(number);
 }
 
 void Driver::raise(Result result, std::string_view action) const {
@@ -63,6 +91,7 @@ void Driver::raise(Result result, std::string_view action) const {
 }
 
 int Context::attribute(DeviceAttribute which) const {
+  driver.check_not_forked();
   int value = 0;
   driver.check(driver.cuDeviceGetAttribute(&value, which, device), "describe the device");
   return value;

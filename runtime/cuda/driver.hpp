@@ -14,6 +14,10 @@
 
 namespace kiln::cuda {
 
+/// The newest CUDA that the driver supports, such as 12040, or 0 if there is no driver. It does not
+/// start the driver, so the process may still fork.
+int installed_driver_version();
+
 struct Driver : Api {
   /// Loads and starts the driver on first use. Throws, saying why, if it can't.
   static const Driver& get();

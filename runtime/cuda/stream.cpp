@@ -13,7 +13,8 @@ namespace {
 class CudaEvent final : public runtime::Event {
  public:
   /// `covered` is the work that has finished once the event has happened.
-  CudaEvent(Gpu& gpu, Work covered) : gpu_(gpu), driver_(gpu.context.driver), covered_(covered) {
+  CudaEvent(Gpu& gpu, Work covered, bool is_captured)
+      : gpu_(gpu), driver_(gpu.context.driver), covered_(covered), is_captured_(is_captured) {
     if (const std::optional<EventHandle> spare = gpu.events.take()) {
       handle_ = *spare;
     } else {
@@ -26,12 +27,14 @@ class CudaEvent final : public runtime::Event {
   EventHandle handle() const { return handle_; }
 
   void synchronize() override {
+    refuse_if_captured();
     const OutsideCapture scope(gpu_.context);
     driver_.check(driver_.cuEventSynchronize(handle_), "wait for an event");
     covered_.track->note_idle(covered_.tick);
   }
 
   bool is_done() override {
+    refuse_if_captured();
     const OutsideCapture scope(gpu_.context);
     const Result result = driver_.cuEventQuery(handle_);
     if (result == Result::not_ready) {
@@ -52,9 +55,18 @@ class CudaEvent final : public runtime::Event {
   }
 
  private:
+  /// The driver would refuse too, but it would also spoil the capture.
+  void refuse_if_captured() const {
+    if (is_captured_) {
+      fail(ErrorKind::argument,
+           "the host can't wait for an event that was recorded while capturing a graph");
+    }
+  }
+
   Gpu& gpu_;
   const Driver& driver_;
   Work covered_;
+  bool is_captured_;
   EventHandle handle_ = nullptr;
 };
 
@@ -167,7 +179,8 @@ void CudaStream::open_direct_path(const Gpu& peer) {
 
 std::shared_ptr<runtime::Event> CudaStream::record() {
   const ContextScope scope(gpu_.context);
-  auto event = std::make_shared<CudaEvent>(gpu_, Work{&track_, gpu_.timeline.tick()});
+  auto event =
+      std::make_shared<CudaEvent>(gpu_, Work{&track_, gpu_.timeline.tick()}, is_capturing());
   driver_.check(driver_.cuEventRecord(event->handle(), handle_), "record an event");
   return event;
 }
@@ -230,7 +243,8 @@ bool CudaStream::is_capturing() const {
   }
   CaptureStatus status = CaptureStatus::none;
   driver_.check(driver_.cuStreamIsCapturing(handle_, &status), "look at a stream");
-  return status == CaptureStatus::active;
+  // One that has been spoilt lasts until the caller ends it.
+  return status != CaptureStatus::none;
 }
 
 std::shared_ptr<Capture> CudaStream::current_capture() {
@@ -240,7 +254,7 @@ std::shared_ptr<Capture> CudaStream::current_capture() {
   driver_.check(driver_.cuStreamGetCaptureInfo_v2(handle_, &status, &id, &graph, nullptr, nullptr),
                 "look at a capture");
   if (status != CaptureStatus::active) {
-    fail(ErrorKind::device, "a stream's capture ended while another thread was adding to it");
+    fail(ErrorKind::device, "the stream's capture has been spoilt, or ended by another thread");
   }
   const std::scoped_lock lock(capture_mutex_);
   std::shared_ptr<Capture> capture = id == capture_id_ ? capture_.lock() : nullptr;
@@ -257,6 +271,12 @@ void CudaStream::refuse_in_capture(std::string_view action) const {
   // The driver would refuse too, but it would also spoil the capture.
   if (is_capturing()) {
     fail(ErrorKind::argument, "can't {} on a stream that is capturing a graph", action);
+  }
+  CaptureStatus ignored = CaptureStatus::none;
+  if (handle_ == nullptr &&
+      driver_.cuStreamIsCapturing(nullptr, &ignored) == Result::capture_implicit) {
+    fail(ErrorKind::argument,
+         "can't {} on the default stream while a blocking stream is capturing a graph", action);
   }
 }
 

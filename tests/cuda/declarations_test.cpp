@@ -68,6 +68,7 @@ TEST_CASE("the driver is declared as in cuda.h") {
   KILN_SAME(kLazyPeerAccess, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
   KILN_SAME(kAttachGlobal, CU_MEM_ATTACH_GLOBAL);
   KILN_SAME(kHostAllocPortable, CU_MEMHOSTALLOC_PORTABLE);
+  KILN_SAME(Result::capture_implicit, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
   KILN_SAME(Result::not_ready, CUDA_ERROR_NOT_READY);
   KILN_SAME(DeviceAttribute::multiprocessor_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   KILN_SAME(MapElement::u8, CU_TENSOR_MAP_DATA_TYPE_UINT8);

@@ -248,6 +248,75 @@ TEST_CASE("a first call can be captured, and its graph owns what it needs") {
   });
 }
 
+/// Runs `work(stream)` while a stream that was made with `flags` captures, and checks that the
+/// capture survives.
+template <class Work>
+void inside_capture(const Caller& gpu, unsigned flags, const Work& work) {
+  const ContextScope scope(gpu.primary);
+  StreamHandle handle = nullptr;
+  succeeds(gpu.driver.cuStreamCreate(&handle, flags));
+  succeeds(gpu.api.cuStreamBeginCapture_v2(handle, CaptureMode::global));
+  work(gpu.device.borrow_stream(handle));
+  GraphHandle graph = nullptr;
+  succeeds(gpu.api.cuStreamEndCapture(handle, &graph));
+  succeeds(gpu.driver.cuGraphDestroy(graph));
+  succeeds(gpu.api.cuStreamDestroy_v2(handle));
+}
+
+TEST_CASE("what would spoil the caller's capture is refused before the driver sees it") {
+  with_gpu([](const Caller& gpu) {
+    inside_capture(gpu, 0, [&](const StreamPointer& stream) {
+      const auto event = stream->record();
+      check_fails(ErrorKind::argument, "recorded while capturing", [&] { event->is_done(); });
+      check_fails(ErrorKind::argument, "recorded while capturing", [&] { event->synchronize(); });
+      check_fails(ErrorKind::argument, "blocking stream is capturing", [&] { gpu.number(1); });
+      check_fails(ErrorKind::argument, "blocking stream is capturing",
+                  [&] { gpu.device.default_stream()->synchronize(); });
+    });
+  });
+}
+
+TEST_CASE("old kernels and memory may go back to the driver during the caller's capture") {
+  with_gpu([](const Caller& gpu) {
+    const StreamPointer other = gpu.device.create_stream();
+    inside_capture(gpu, kStreamNonBlocking, [&](const StreamPointer& /*stream*/) {
+      for (int turn = 0; turn < 70; ++turn) {
+        gpu.load();
+      }
+      gpu.device.allocate_as(MemoryKind::shared, 4).reset();
+      other->synchronize();
+    });
+  });
+}
+
+// The driver's documentation promises neither wait outright, and Kiln relies on both.
+TEST_CASE("the driver finishes the work in flight before it frees memory or unloads a kernel") {
+  with_gpu([](const Caller& gpu) {
+    const StreamPointer slow = gpu.device.create_stream();
+    const StreamPointer idle = gpu.device.create_stream();
+    const Tensor sum = gpu.number(0);
+    // Memory of this kind is freed at the first chance.
+    auto buffer = gpu.device.allocate_as(MemoryKind::shared, 4);
+    auto kernel = gpu.load();
+    gpu.device.synchronize();
+    Caller::launch(slow, *kernel, {buffer->address(), sum.data(), kLongTime, 1});
+    buffer.reset();
+    const auto written = slow->record();
+    idle->synchronize();
+    CHECK(written->is_done());
+
+    std::vector<std::shared_ptr<runtime::Kernel>> others(64);
+    std::ranges::generate(others, [&] { return gpu.load(); });
+    Caller::launch(slow, *kernel, {sum.data(), sum.data(), 4 * kLongTime, 1});
+    const auto added = slow->record();
+    kernel.reset();
+    others.clear();
+    gpu.load();
+    CHECK(added->is_done());
+    CHECK(gpu.value_at(sum.data()) == 1);
+  });
+}
+
 TEST_CASE("statics may outlive main with work in flight") {
   with_gpu([](const Caller& gpu) {
     // The check is the process's exit status.

@@ -1,5 +1,7 @@
 // Kiln inside a CUDA program: on the caller's stream, memory and graph.
 #include "base/library.hpp"
+#include "kiln/custom_op.hpp"
+#include "kiln/kernel.hpp"
 #include "runtime/cuda/driver.hpp"
 #include "tests/jit/helpers.hpp"
 #include "tests/support/environment.hpp"
@@ -99,6 +101,43 @@ TEST_CASE("a program with temporaries runs on the caller's stream, and in the ca
     call_driver("cuGraphLaunch", replay, host.stream);
     CHECK(is_all(y, value * (1 + kSize)));
     CHECK(is_all(z, value * (1 + 2 * kSize)));
+  }
+  call_driver("cuGraphExecDestroy", replay);
+  host.finish();
+}
+
+TEST_CASE("a user's kernel runs in the caller's graph, alone and as a step of a program") {
+  const Device& device = device_under_test();
+  if (device.name() != "cuda:0") {
+    return skip("running in the caller's graph needs a GPU, and KILN_DEVICE=cuda:0");
+  }
+  const Host host;
+  const Stream stream = Stream::borrow(host.stream, device);
+  const Tensor x = Tensor::borrow(host.memory, {kSize}, f32, device);
+  const Tensor y = poisoned({kSize});
+  const Tensor z = poisoned({kSize});
+  device.synchronize();
+
+  // All is compiled during the capture, and is gone before the replays.
+  void* replay = host.capture([&] {
+    const Kernel triple = Kernel::parse(R"(
+__global__ void triple(const float* in, float* out) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  out[i] = in[i] * 3;
+})");
+    jit([&](const Expr& v) {
+      const std::vector<Expr> results = custom_call(triple, {{kSize / 256}, {256}},
+                                                    {v + 1, CallArgument::output(f32, v.shape())});
+      return results[0] + v;
+    }).run(stream, {x}, {y});
+    triple.launch(stream, Grid::dynamic(kSize / 256, 256), {y, z});
+  });
+  for (const int value : {2, 3}) {
+    host.fill(static_cast<float>(value));
+    call_driver("cuGraphLaunch", replay, host.stream);
+    call_driver("cuStreamSynchronize", host.stream);
+    CHECK(values_of(y) == Numbers(kSize, 4 * value + 3));
+    CHECK(values_of(z) == Numbers(kSize, 12 * value + 9));
   }
   call_driver("cuGraphExecDestroy", replay);
   host.finish();

@@ -1,5 +1,6 @@
 // The entry points of the stand-in for libcuda: two H100s with little memory, whose every kernel is
-// the tests' SlowAdd.
+// the tests' SlowAdd. CUDA_DOUBLE_VERSION and CUDA_DOUBLE_GENERATION make the driver or the cards
+// older.
 #include <elf.h>
 
 #include <algorithm>
@@ -17,6 +18,11 @@ namespace {
 
 constexpr int kGeneration = 90;
 constexpr std::size_t kParameterBytes = offsetof(SlowAdd, addend) + sizeof(int);
+
+int number_in(const char* variable, int otherwise) {
+  const char* text = std::getenv(variable);
+  return text != nullptr ? std::atoi(text) : otherwise;
+}
 
 Result check_image(const char* image) {
   if (std::strncmp(image, ELFMAG, SELFMAG) != 0) {
@@ -82,7 +88,7 @@ Result cuInit(unsigned) {
 }
 
 Result cuDriverGetVersion(int* version) {
-  return answer(version, 13000);
+  return answer(version, number_in("CUDA_DOUBLE_VERSION", 13000));
 }
 
 Result cuGetErrorName(Result, const char** name) {
@@ -122,7 +128,9 @@ Result cuDeviceGetAttribute(int* value, DeviceAttribute which, int) {
   if (which == DeviceAttribute::max_shared_bytes_opt_in) {
     return answer(value, 227 << 10);
   }
-  return answer(value, which == DeviceAttribute::compute_capability_major ? kGeneration / 10 : 0);
+  const int generation = number_in("CUDA_DOUBLE_GENERATION", kGeneration);
+  const bool is_major = which == DeviceAttribute::compute_capability_major;
+  return answer(value, is_major ? generation / 10 : generation % 10);
 }
 
 Result cuDeviceTotalMem_v2(std::size_t* bytes, int) {
@@ -286,8 +294,11 @@ Result cuLaunchKernelEx(const LaunchConfiguration* launch, FunctionHandle functi
                         extra);
 }
 
-Result cuStreamCreate(StreamHandle* stream, unsigned) {
-  return in_context([&](Model& model) { return answer(stream, &model.streams.emplace_back()); });
+Result cuStreamCreate(StreamHandle* stream, unsigned flags) {
+  return in_context([&](Model& model) {
+    model.streams.emplace_back().is_blocking = flags != kStreamNonBlocking;
+    return answer(stream, &model.streams.back());
+  });
 }
 
 Result cuStreamDestroy_v2(StreamHandle stream) {
@@ -320,16 +331,19 @@ Result cuEventCreate(EventHandle* event, unsigned) {
 Result cuEventRecord(EventHandle event, StreamHandle stream) {
   return in_context([&](Model& model) {
     OpaqueStream& marked = model.stream(stream);
-    return answer(event, OpaqueEvent{&marked, marked.finished + marked.queue.size()});
+    return answer(event, OpaqueEvent{&marked, marked.finished + marked.queue.size(),
+                                     marked.capture != nullptr});
   });
 }
 
 Result cuEventQuery(EventHandle event) {
+  demand(!event->is_captured, "a captured event is not queried");
   return unsafe_in_capture(
       [&](Model&) { return event->stream->finished < event->position ? kNotReady : kDone; });
 }
 
 Result cuEventSynchronize(EventHandle event) {
+  demand(!event->is_captured, "a captured event is not waited for");
   return unsafe_in_capture([&](Model&) {
     event->stream->run_until(event->position);
     return kDone;
@@ -360,6 +374,9 @@ Result cuStreamEndCapture(StreamHandle stream, GraphHandle* graph) {
 
 Result cuStreamIsCapturing(StreamHandle stream, CaptureStatus* status) {
   return in_context([&](Model& model) {
+    if (stream == nullptr && model.has_blocking_capture()) {
+      return Result::capture_implicit;
+    }
     return answer(status, model.stream(stream).capture != nullptr ? CaptureStatus::active
                                                                   : CaptureStatus::none);
   });

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdio>
 #include <cstdlib>
@@ -59,6 +60,12 @@ OpaqueStream& Model::stream(StreamHandle handle) {
   return found;
 }
 
+bool Model::has_blocking_capture() const {
+  return std::ranges::any_of(streams, [](const OpaqueStream& each) {
+    return each.is_blocking && each.capture != nullptr;
+  });
+}
+
 void Model::run_all() {
   for (OpaqueStream& each : streams) {
     if (each.context == current_context()) {
@@ -114,6 +121,8 @@ Result unsafe_in_capture(const std::function<Result(Model&)>& body) {
 
 Result submit(StreamHandle stream, const Operation& operation) {
   return in_context([&](Model& model) {
+    demand(stream != nullptr || !model.has_blocking_capture(),
+           "the legacy stream is not used while a blocking one captures");
     model.stream(stream).submit(operation);
     return kDone;
   });

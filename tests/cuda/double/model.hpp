@@ -93,12 +93,14 @@ struct OpaqueStream {
   std::deque<Operation> queue;
   std::size_t finished = 0;
   OpaqueGraph* capture = nullptr;
+  bool is_blocking = false;
   bool destroyed = false;
 };
 
 struct OpaqueEvent {
   OpaqueStream* stream = nullptr;
   std::size_t position = 0;
+  bool is_captured = false;
 };
 
 struct Allocation {
@@ -117,6 +119,8 @@ struct Model {
   static Model& get();
 
   OpaqueStream& stream(StreamHandle handle);
+  /// Whether a stream that is in order with the legacy one is capturing.
+  bool has_blocking_capture() const;
   /// The current context's work.
   void run_all();
 
