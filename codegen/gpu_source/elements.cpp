@@ -72,8 +72,9 @@ std::string float_spelling(Writer& writer, ElementOp op, DType dtype) {
 }
 
 std::string integer_spelling(ElementOp op, DType dtype) {
-  // With & or |, NVRTC may keep conditions in 16-bit integers, whose logic ptxas 13.0 can get
-  // wrong.
+  // Inside a branch on `a == constant`, ptxas 12.0 to 13.0 drops the complement from `~a & b`, at
+  // any width. With & or |, NVRTC may keep the conditions of branches in integers, and so meet
+  // that.
   if (dtype == boolean && (op == ElementOp::bit_and || op == ElementOp::bit_or)) {
     return op == ElementOp::bit_and ? "{0} && {1}" : "{0} || {1}";
   }

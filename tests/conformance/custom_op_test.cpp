@@ -3,6 +3,8 @@
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "ir/interpreter/compare.hpp"
 #include "ir/interpreter/interpreter.hpp"
 #include "jit/from_graph.hpp"

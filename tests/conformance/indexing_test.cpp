@@ -1,5 +1,6 @@
 // Gathers, scatters and updates, and the faults that an index out of range raises.
 #include <doctest/doctest.h>
+#include <fmt/core.h>
 
 #include "tests/support/program.hpp"
 
@@ -37,6 +38,18 @@ TEST_CASE("scatters") {
   Program("x: f64[6, 9], i: i32[6, 50], s: f64[6, 50]", "scatter_add(x * 2, 1, i, s) + 1")
       .check({random.array(f64, {6, 9}), random.integers(i32, {6, 50}, 0, 8),
               random.array(f64, {6, 50})});
+}
+
+// An axis of one element makes the test of an index a branch on `i == 0`, inside which ptxas would
+// drop the complement of `i`.
+TEST_CASE("logic on an index that the kernel also branches on") {
+  Random random(6);
+  for (const DType dtype : {i16, i64}) {
+    Program(fmt::format("x: i64[1], i: {0}[300], b: {0}[300]", dtype_name(dtype)),
+            "scatter_add(x, 0, i, astype(~i & b, i64)), take(x, i) ^ ~i")
+        .check({array_of(i64, {5}), random.integers(dtype, {300}, -1, 0),
+                random.integers(dtype, {300}, 1, 99)});
+  }
 }
 
 TEST_CASE("a scatter keeps denormals") {
