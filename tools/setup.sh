@@ -160,6 +160,7 @@ configure_sanitized() {
     "-DOpenMP_CXX_FLAGS=$openmp" -DOpenMP_CXX_LIB_NAMES=gomp \
     "-DOpenMP_gomp_LIBRARY=$(g++ -print-file-name=libgomp.so)"
   export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
+  export LSAN_OPTIONS=${LSAN_OPTIONS:-suppressions=$root/tests/leaks.txt:print_suppressions=0}
 }
 
 # A test that can't run prints "skipped" and why. The runners' own counts are not such lines.

@@ -134,7 +134,8 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
   const Lock lock = enter();
   const bool cpu = agent.handle == kCpu;
   const std::string_view name = cpu ? "host" : processor_of(agent);
-  switch (static_cast<int>(attribute)) {
+  // AMD's own attributes lie outside the enumeration's range, so it can't be read as one.
+  switch (std::bit_cast<int>(attribute)) {
     case HSA_AGENT_INFO_NAME:
       return answer_text(value, name);
     case HSA_AMD_AGENT_INFO_PRODUCT_NAME:
