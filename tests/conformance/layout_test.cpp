@@ -65,6 +65,16 @@ TEST_CASE("transposes") {
   Program("x: f16[2, 33, 4, 64]", "transpose(x, (0, 2, 1, 3))").check_random();
 }
 
+TEST_CASE("transposes into long rows that start between sectors") {
+  Program named("x: f32[R, C]", "x.T");
+  for (const auto& [rows, columns] : {std::pair{319, 70}, {314, 9}, {324, 64}}) {
+    named.check_random({{"R", rows}, {"C", columns}});
+  }
+  Program("x: bf16[2, 639, 72], b: bf16[639]", "transpose(x, (0, 2, 1)) + b").check_random();
+  Program("x: f64[134, 33], y: f64[33, 134]", "x.T * y, astype(x.T, f32)").check_random();
+  Program("x: f32[2052, 5]", "x.T").check_random();
+}
+
 TEST_CASE("joins") {
   Program named("x: f16[A, 24], y: f16[B, 24]", "concatenate([x, y * 2, x[:1]], axis=0)");
   for (const auto& [a, b] : {std::pair{5, 70}, {0, 3}, {4, 0}, {0, 0}}) {
