@@ -80,6 +80,7 @@ struct TensorMap {
   std::array<Formula, kRank> sizes;
   std::array<Formula, kRank - 1> strides;  ///< In bytes, of all axes but the innermost.
   std::array<int, kRank> box = {1, 1, 1, 1};
+  std::array<int, kRank> gaps = {};  ///< The elements left out after each of the box's.
 };
 
 /// What a launch does, for the profiler. Running a plan never reads it.

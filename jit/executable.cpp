@@ -45,7 +45,10 @@ runtime::TensorMapShape shape_of(const plan::TensorMap& map, std::int64_t base,
       .element_bytes = map.element_bytes};
   std::ranges::transform(map.sizes, shape.sizes.begin(), value_of);
   std::ranges::transform(map.strides, shape.strides.begin(), value_of);
-  std::ranges::copy(map.box, shape.box.begin());
+  for (std::size_t axis = 0; axis < map.box.size(); ++axis) {
+    shape.steps.at(axis) = static_cast<std::uint32_t>(map.gaps.at(axis)) + 1;
+    shape.box.at(axis) = static_cast<std::uint32_t>(map.box.at(axis)) * shape.steps.at(axis);
+  }
   return shape;
 }
 

@@ -111,7 +111,8 @@ struct TensorMapShape {
   int element_bytes = 1;
   std::array<std::uint64_t, 4> sizes = {};
   std::array<std::uint64_t, 3> strides = {};
-  std::array<std::uint32_t, 4> box = {};
+  std::array<std::uint32_t, 4> box = {};  ///< With its gaps.
+  std::array<std::uint32_t, 4> steps = {1, 1, 1, 1};
 };
 
 class Event {

@@ -6,6 +6,7 @@
 #include "base/dtype.hpp"
 #include "base/error.hpp"
 #include "codegen/custom/scalar_call.hpp"
+#include "codegen/matmul/boxes.hpp"
 #include "codegen/matmul/candidate.hpp"
 #include "codegen/matmul/convolution.hpp"
 #include "codegen/matmul/hooks.hpp"
@@ -45,14 +46,16 @@ class HopperLaunch {
         shape_(shape),
         splits_(splits),
         batch_(problem.batch()),
-        stage_bytes_((shape.rows() + problem.products() * shape.columns) * HopperShape::kStepBytes),
-        patch_(problem, patch_columns()),
-        stages_(std::min(room_for_stages(problem, patch_) / stage_bytes_, kMostStages)) {
+        patch_(problem, patch_columns()) {
     const std::size_t skipped = splits == 1 ? 0 : 1;
     batch_.erase(batch_.begin(), batch_.begin() + static_cast<std::ptrdiff_t>(skipped));
     if (problem.image() != nullptr) {
-      boxes_.emplace(problem, shape.box_rows());
+      boxes_.emplace(problem, shape.box_rows(), shape.has_halo);
     }
+    while (ring_bytes() > room_for_stages(problem, patch_)) {
+      --stages_;
+    }
+    ensure(stages_ > 1, "a matmul's stages do not fit");
     for (int operand = 0; operand < problem.operands(); ++operand) {
       Matrix& matrix = matrices_.emplace_back(
           operand == 0 && boxes_ ? Matrix{.tensor = problem.image_tensor(), .depth_stride = 1}
@@ -71,8 +74,7 @@ class HopperLaunch {
     writer.will_await_predecessor();
     kernel.min_blocks = 1;
     kernel.cluster = shape_.cluster();
-    kernel.dynamic_shared_bytes =
-        stages_ * stage_bytes_ + kConsumerWarps * patch_.bytes + kBarrierBytes;
+    kernel.dynamic_shared_bytes = ring_bytes() + kConsumerWarps * patch_.bytes + kBarrierBytes;
 
     const Index rows = boxes_ ? boxes_->rows() : problem_.rows().extent;
     const Index& columns = problem_.columns().extent;
@@ -88,13 +90,14 @@ class HopperLaunch {
         operands.push_back(writer.tensor_map(matrices_[operand].tensor, map_of(operand)));
       }
       operands.resize(3, operands.back());
-      const Index steps = ceil_div(ceil_div(problem_.depth().extent, step_depth()), splits_);
+      const Index steps = ceil_div(
+          boxes_ ? boxes_->steps() : ceil_div(problem_.depth().extent, step_depth()), splits_);
       for (const Index& size : {rows, columns, steps, splits_, batch_extent(1), batch_extent(0)}) {
         operands.push_back(builder.cast(writer.indices().emit(size), u32));
       }
       if (boxes_) {
         const RowFinder finder = boxes_->row_finder(writer);
-        operands.push_back(boxes_->source_hook(writer, step_depth()));
+        operands.push_back(boxes_->source_hook(writer));
         operands.push_back(patch_epilogue(writer, problem_, patch_, &finder));
       } else {
         operands.push_back(builder.integer(i32, 0));
@@ -107,6 +110,15 @@ class HopperLaunch {
 
  private:
   int step_depth() const { return HopperShape::kStepBytes / dtype_bytes(problem_.input_dtype()); }
+
+  int steps_served() const { return boxes_ ? boxes_->steps_served() : 1; }
+  int slab_lines() const { return shape_.has_halo ? boxes_->pixels() : HopperShape::kSlabRows; }
+  int left_tiles() const { return (stages_ + steps_served() - 2) / steps_served() + 1; }
+
+  int ring_bytes() const {
+    const int left = left_tiles() * shape_.rows() / HopperShape::kSlabRows * slab_lines();
+    return (left + stages_ * problem_.products() * shape_.columns) * HopperShape::kStepBytes;
+  }
 
   int patch_columns() const {
     const int widest = kPatchWidth / problem_.products();
@@ -123,16 +135,17 @@ class HopperLaunch {
   }
 
   int batch_bits(const Matrix& matrix) const {
-    return (matrix.batch_strides[0] != 0 ? 1 : 0) + (matrix.batch_strides[1] != 0 ? 2 : 0);
+    return (matrix.batch_strides[0] != 0 ? 1 : 0) +
+           (matrix.batch_strides[1] != 0 || boxes_ ? 2 : 0);
   }
 
   TensorMap map_of(int operand) const {
     if (operand == 0 && boxes_) {
-      return boxes_->map(step_depth());
+      return boxes_->map(*problem_.image());
     }
     const Matrix& matrix = matrices_[operand];
     const Index& lines = problem_.lines(operand).extent;
-    const Index& depth = problem_.depth().extent;
+    const Index& depth = boxes_ ? problem_.image()->windows.channels : problem_.depth().extent;
     const int sharers = operand == 0 ? shape_.cluster_columns : shape_.cluster_rows;
     const int tile_lines = operand == 0 ? rows_loaded() : shape_.columns;
     TensorMap map = {
@@ -144,6 +157,11 @@ class HopperLaunch {
       const bool varies = matrix.batch_strides[axis] != 0;
       map.sizes.push_back(varies ? batch_extent(axis) : 1);
       map.strides.push_back(varies ? matrix.batch_strides[axis] : matrix.stride());
+    }
+    if (boxes_) {
+      const ir::Indices taps = problem_.image()->windows.depth_shape();
+      map.sizes.back() = taps[0] * taps[1];
+      map.strides.back() = depth * matrix.depth_stride;
     }
     return map;
   }
@@ -158,6 +176,13 @@ class HopperLaunch {
     definitions.constant("kBandRows", kBandRows);
     definitions.constant("kRowsLoaded", rows_loaded());
     definitions.constant("kStages", stages_);
+    definitions.constant("kLeftTiles", left_tiles());
+    definitions.constant("kStepsServed", steps_served());
+    definitions.constant("kSlabLines", slab_lines());
+    definitions.constant("kBoxRows", shape_.box_rows());
+    definitions.constant("kGroupPitch", boxes_ ? boxes_->group_pitch() : Boxes::kSide);
+    definitions.constant("kTapPitch", boxes_ ? boxes_->tap_pitch() : 0);
+    definitions.constant("kQuarters", instructions_in_step(problem_));
     definitions.constant("kSumsInRuns", is_fp8(problem_.input_dtype()) ? 1 : 0);
     definitions.constant("kLeftAlongDepth", matrices_[0].along_depth() ? 1 : 0);
     definitions.constant("kLeftIsWindows", boxes_ ? 1 : 0);
@@ -179,9 +204,8 @@ class HopperLaunch {
   const HopperShape& shape_;
   Index splits_;
   ir::Axes batch_;  ///< Without the splits.
-  int stage_bytes_;
   Patch patch_;
-  int stages_;
+  int stages_ = kMostStages;
   std::vector<Matrix> matrices_;
   std::optional<Boxes> boxes_;
 };
@@ -194,9 +218,9 @@ int HopperShape::rows_loaded(std::int64_t problem_rows) const {
 }
 
 std::string HopperShape::name() const {
-  return fmt::format("wgmma {}x{}{}, cluster {}x{}{}", rows(), columns,
-                     take_turns ? " in turns" : "", cluster_rows, cluster_columns,
-                     splits > 1 ? fmt::format(", depth in {}", splits) : "");
+  return fmt::format("wgmma {}x{}{}{}, cluster {}x{}{}", rows(), columns,
+                     take_turns ? " in turns" : "", has_halo ? " with a halo" : "", cluster_rows,
+                     cluster_columns, splits > 1 ? fmt::format(", depth in {}", splits) : "");
 }
 
 HopperOperand hopper_operand(const Problem& problem, int operand) {
@@ -212,6 +236,17 @@ HopperOperand hopper_operand(const Problem& problem, int operand) {
       dtype_bytes(problem.input_dtype()) != 2 || direction(operand == 0 ? 0 : 1);
   const std::optional<Matrix> matrix = problem.matrix(operand);
   return {!matrix || matrix->along_depth() != along_depth, along_depth};
+}
+
+int instructions_in_step(const Problem& problem) {
+  constexpr int kInstructionBytes = 32;
+  const DType dtype = problem.input_dtype();
+  const std::optional<std::int64_t> channels =
+      problem.image() != nullptr ? windows_in_runs(problem, dtype).channels.constant()
+                                 : std::nullopt;
+  const std::int64_t bytes = channels ? *channels * dtype_bytes(dtype) : HopperShape::kStepBytes;
+  return static_cast<int>(
+      ceil_div(std::min<std::int64_t>(bytes, HopperShape::kStepBytes), kInstructionBytes));
 }
 
 void emit_hopper(Problem problem, const HopperShape& shape) {

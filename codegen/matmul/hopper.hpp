@@ -17,11 +17,12 @@ struct HopperShape {
   int cluster_rows = 1;
   int cluster_columns = 1;
   int splits = 1;
+  bool has_halo = false;  ///< See boxes.hpp.
 
   int rows() const { return kSlabRows * slabs * (take_turns ? 1 : 2); }
   int cluster() const { return cluster_rows * cluster_columns; }
   /// In a convolution, the windows that one block loads at once.
-  int box_rows() const { return rows() / cluster_columns; }
+  int box_rows() const { return has_halo ? kSlabRows : rows() / cluster_columns; }
   /// Rows past the end cost the copy engine as much as real ones, and their sums are never used.
   int rows_loaded(std::int64_t problem_rows) const;
   std::string name() const;
@@ -34,6 +35,9 @@ struct HopperOperand {
 };
 
 HopperOperand hopper_operand(const Problem& problem, int operand);
+
+/// The instructions that one slab takes for a step: four, but for a convolution of few channels.
+int instructions_in_step(const Problem& problem);
 
 void emit_hopper(Problem problem, const HopperShape& shape);
 

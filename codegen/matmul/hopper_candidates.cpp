@@ -5,8 +5,8 @@
 
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
+#include "codegen/matmul/boxes.hpp"
 #include "codegen/matmul/candidate.hpp"
-#include "codegen/matmul/convolution.hpp"
 #include "codegen/matmul/hooks.hpp"
 #include "codegen/matmul/hopper.hpp"
 
@@ -15,6 +15,8 @@ namespace {
 
 constexpr int kWidestInstruction = 256;
 constexpr int kMostRegistersOfGroup = 192;
+// What two left tiles with a halo and four stages may take of shared memory.
+constexpr int kMostHaloLines = 1408;
 
 // The model's constants are a least-squares fit to the times of many tiles on many shapes.
 // One step takes the longest, softly, of multiplying, reading shared memory and loading.
@@ -52,6 +54,14 @@ double straddling(const Problem& problem, int operand) {
   return pitch % 128 == 0 ? 0 : pitch % 32 == 0 ? 0.5 : 1;
 }
 
+std::int64_t estimated_steps(const Problem& problem) {
+  const std::int64_t dense =
+      ceil_div(problem.sizes().depth * dtype_bytes(problem.input_dtype()), HopperShape::kStepBytes);
+  return problem.image() == nullptr
+             ? dense
+             : Boxes(problem, HopperShape::kSlabRows, false).steps().constant().value_or(dense);
+}
+
 double soft_maximum(double power, std::initializer_list<double> values) {
   double sum = 0;
   for (const double value : values) {
@@ -66,8 +76,8 @@ class HopperModel {
       : problem_(problem),
         sizes_(problem.sizes()),
         processors_(problem.program().target().processors),
-        steps_(
-            ceil_div(sizes_.depth * dtype_bytes(problem.input_dtype()), HopperShape::kStepBytes)),
+        steps_(estimated_steps(problem)),
+        step_fill_(instructions_in_step(problem) / 4.0),
         sums_in_runs_(is_small_float(problem.input_dtype()) &&
                       dtype_bytes(problem.input_dtype()) == 1),
         right_along_depth_(hopper_operand(problem, 1).along_depth),
@@ -87,10 +97,11 @@ class HopperModel {
 
   void add_candidates(Candidates& candidates) const {
     for (const bool take_turns : {false, true}) {
-      for (const int slabs : {1, 2}) {
+      for (const int slabs : {1, 2, 4}) {
         for (int columns = 32; columns <= kWidestInstruction; columns += 32) {
           for (const auto& [down, across] : {std::pair(1, 1), std::pair(2, 1), std::pair(1, 2)}) {
             add({slabs, columns, take_turns, down, across}, candidates);
+            add({slabs, columns, take_turns, down, across, 1, true}, candidates);
           }
         }
       }
@@ -98,9 +109,22 @@ class HopperModel {
   }
 
  private:
+  Boxes boxes(const HopperShape& shape) const {
+    return {problem_, shape.box_rows(), shape.has_halo};
+  }
+
   std::int64_t rows_covered(const HopperShape& shape) const {
-    return problem_.image() != nullptr ? Boxes(problem_, shape.box_rows()).estimated_rows()
-                                       : sizes_.rows;
+    return problem_.image() != nullptr ? boxes(shape).estimated_rows() : sizes_.rows;
+  }
+
+  int lines_with_halo(const HopperShape& shape) const {
+    return shape.rows() / shape.box_rows() * boxes(shape).pixels();
+  }
+
+  bool suits_halo(const HopperShape& shape) const {
+    return problem_.image() != nullptr && Boxes::suit_halo(problem_) &&
+           shape.cluster_columns == 1 &&
+           2 * lines_with_halo(shape) + 4 * shape.columns * problem_.products() <= kMostHaloLines;
   }
 
   std::int64_t tiles(const HopperShape& shape) const {
@@ -119,14 +143,17 @@ class HopperModel {
            shape.columns - granule < sizes_.columns &&
            (is_smallest || shape.rows() / 2 < sizes_.rows) &&
            (shape.cluster_rows == 1 || shape.rows() < sizes_.rows) &&
-           (shape.cluster_columns == 1 || shape.columns < sizes_.columns);
+           (shape.cluster_columns == 1 || shape.columns < sizes_.columns) &&
+           (shape.slabs <= 2 || (shape.take_turns && shape.has_halo)) &&
+           (!shape.has_halo || suits_halo(shape));
   }
 
   void add(HopperShape shape, Candidates& candidates) const {
     if (!is_sensible(shape)) {
       return;
     }
-    for (const int splits : split_counts(problem_, tiles(shape), steps_)) {
+    // The parts of a split depth could not share a halo.
+    for (const int splits : split_counts(problem_, tiles(shape), shape.has_halo ? 1 : steps_)) {
       shape.splits = splits;
       candidates.push_back({shape.name(), microseconds(shape),
                             [shape](Problem problem) { emit_hopper(std::move(problem), shape); }});
@@ -143,9 +170,13 @@ class HopperModel {
     const double multiplying = rows * width / 32 * (sums_in_runs_ ? 1 + kRunsCost : 1);
     const double reading =
         rows / HopperShape::kSlabRows * (HopperShape::kSlabRows + width) * kReadClocks;
-    const double loading = load(shape.rows_loaded(rows_covered(shape)), shape.cluster_columns, 0) +
-                           load(width, shape.cluster_rows, 1);
-    return soft_maximum(4, {multiplying, reading, loading}) * (1 - kIdleRelief * (1 - busy)) +
+    const double left_lines = shape.has_halo
+                                  ? 1.0 * lines_with_halo(shape) / boxes(shape).steps_served()
+                                  : shape.rows_loaded(rows_covered(shape));
+    const double loading =
+        load(left_lines, shape.cluster_columns, 0) + load(width, shape.cluster_rows, 1);
+    return soft_maximum(4, {multiplying * step_fill_, reading * step_fill_, loading}) *
+               (1 - kIdleRelief * (1 - busy)) +
            kStepClocks;
   }
 
@@ -175,6 +206,7 @@ class HopperModel {
   Sizes sizes_;
   int processors_;
   std::int64_t steps_;
+  double step_fill_;
   bool sums_in_runs_;
   bool right_along_depth_;
   double memory_;
@@ -195,9 +227,7 @@ void add_hopper_candidates(const Problem& problem, Candidates& candidates) {
       is_small_float(dtype) || dtype == i8 || (dtype == f32 && problem.body().tf32);
   // A tensor map has room for two batch axes.
   if (target.name == "sm_90a" && !target.emulated && has_instruction &&
-      problem.batch().size() <= 2 &&
-      (problem.image() == nullptr ||
-       Boxes::suit(problem, HopperShape::kStepBytes / dtype_bytes(dtype)))) {
+      problem.batch().size() <= 2 && (problem.image() == nullptr || Boxes::suit(problem))) {
     HopperModel(problem).add_candidates(candidates);
   }
 }

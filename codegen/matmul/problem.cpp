@@ -223,6 +223,7 @@ Body Problem::stage(int operand, DType dtype, bool along_depth) {
 }
 
 void Problem::replace_image(Image image, int tensor, DType dtype) {
+  body_.sizes.push_back(product(image.shape()));
   body_.image = std::move(image);
   body_.steps[step_of(0)] = {.kind = Step::Kind::load, .dtype = dtype, .number = tensor};
   body_.remove_unused_steps();

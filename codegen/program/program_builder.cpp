@@ -130,8 +130,11 @@ plan::TensorMap ProgramBuilder::recipe(const TensorMap& map, int tensor,
                                        const plan::Parameter& base) const {
   const int bytes = dtype_bytes(tensors_[tensor].dtype);
   const auto in_bytes = [&](const Index& elements) { return symbols_.formula(elements * bytes); };
-  plan::TensorMap recipe = {
-      .base = base, .start = in_bytes(map.start), .element_bytes = bytes, .box = map.box};
+  plan::TensorMap recipe = {.base = base,
+                            .start = in_bytes(map.start),
+                            .element_bytes = bytes,
+                            .box = map.box,
+                            .gaps = map.gaps};
   std::ranges::transform(map.sizes, recipe.sizes.begin(),
                          [&](const Index& size) { return symbols_.formula(size); });
   std::ranges::transform(map.strides, recipe.strides.begin(), in_bytes);

@@ -33,6 +33,7 @@ struct TensorMap {
   ir::Indices sizes;
   ir::Indices strides;
   std::array<int, plan::TensorMap::kRank> box = {1, 1, 1, 1};
+  std::array<int, plan::TensorMap::kRank> gaps = {};
 };
 
 /// Where one parameter of a kernel comes from.

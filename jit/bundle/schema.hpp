@@ -68,6 +68,7 @@ void fields(auto& io, plan::TensorMap& map) {
   io("sizes", map.sizes);
   io("strides", map.strides);
   io("box", map.box);
+  io.added("gaps", map.gaps);
 }
 
 void fields(auto& io, plan::Work::Traffic& traffic) {

@@ -131,7 +131,6 @@ class CudaDevice final : public runtime::Device {
 
   void encode(const runtime::TensorMapShape& shape, std::span<std::byte> parameter) const override {
     alignas(128) std::array<std::byte, 128> map = {};
-    constexpr std::array<unsigned, 4> kEveryElement = {1, 1, 1, 1};
     // The engine only moves the elements, so their width is all that it needs to know.
     const MapElement element = shape.element_bytes == 1   ? MapElement::u8
                                : shape.element_bytes == 2 ? MapElement::u16
@@ -140,7 +139,7 @@ class CudaDevice final : public runtime::Device {
     driver_.check(driver_.cuTensorMapEncodeTiled(
                       reinterpret_cast<TensorMapHandle>(map.data()), element, shape.sizes.size(),
                       shape.address, shape.sizes.data(), shape.strides.data(), shape.box.data(),
-                      kEveryElement.data(), MapInterleave::none, MapSwizzle::bytes_128,
+                      shape.steps.data(), MapInterleave::none, MapSwizzle::bytes_128,
                       MapPromotion::bytes_128, MapFill::zeros),
                   "describe a tensor to the copy engine");
     std::ranges::copy(map, parameter.begin());

@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
-#include "codegen/matmul/convolution.hpp"
+#include "codegen/matmul/boxes.hpp"
 #include "tests/conformance/schedules.hpp"
 #include "tests/support/text.hpp"
 
@@ -53,13 +54,16 @@ TEST_CASE("convolution with its channels first") {
 }
 
 TEST_CASE("convolution keeps NaN and infinity to their own windows") {
-  Program program(fmt::format("x: bf16[2, 6, 5, {0}], w: bf16[24, 3, 3, {0}]", many_channels()),
-                  channels_last("padding=(0, 1)"));
-  Arrays inputs = program.draw({}, Values::signs);
-  const std::int64_t image = inputs[0].size() / 2;
-  inputs[0].set(image - 1, Scalar::from_double(f64, NAN));
-  inputs[0].set(image + 4 * std::int64_t{many_channels()}, Scalar::from_double(f64, HUGE_VAL));
-  check_schedules(program, inputs, {}, kConvolutionSchedules);
+  for (const std::int64_t channels : {many_channels() + 8, 3}) {
+    Program program(fmt::format("x: bf16[2, 6, 5, {0}], w: bf16[24, 3, 3, {0}]", channels),
+                    channels_last("padding=(0, 1)"));
+    Arrays inputs = program.draw({}, Values::signs);
+    const std::int64_t image = inputs[0].size() / 2;
+    inputs[0].set(image - 1, Scalar::from_double(f64, NAN));
+    inputs[0].set(image + 4 * channels, Scalar::from_double(f64, HUGE_VAL));
+    inputs[1].set(4 * channels, Scalar::from_double(f64, HUGE_VAL));
+    check_schedules(program, inputs, {}, kConvolutionSchedules);
+  }
 }
 
 TEST_CASE("depthwise convolution, group norm and adaptive pooling") {
@@ -92,6 +96,20 @@ TEST_CASE("convolution in other dtypes, layouts and sizes" * doctest::test_suite
   check_convolution(named, {{"N", 0}, {"C", 5}, {"H", 9}, {"W", 8}, {"F", 33}, {"S", 3}});
 }
 
+TEST_CASE("convolution with strides, and channels that do not fill a step" *
+          doctest::test_suite("large")) {
+  check_convolution(
+      {"x: bf16[2, 31, 18, 3], w: bf16[64, 7, 7, 3]", channels_last("stride=2, padding=3")});
+  check_convolution(
+      {"x: f16[3, 9, 11, 72], w: f16[40, 3, 2, 72]", channels_last("stride=(2, 3), padding=1")});
+  check_convolution({"x: f16[2, 12, 9, 24], w: f16[3, 3, 24, 72]",
+                     channels_last("padding=2, dilation=2", "x", "transpose(w, (3, 0, 1, 2))")});
+  check_convolution({"x: f16[1, 9, 20, 6], w: f16[32, 2, 4, 3]",
+                     channels_last("stride=(1, 2), padding=2, dilation=(1, 2), groups=2")});
+  check_convolution({"x: bf16[2, 7, 8, 128], w: bf16[48, 3, 3, 64]",
+                     channels_last("stride=2, padding=1, groups=2")});
+}
+
 constexpr std::string_view kResidualBlock = R"(
 def normed(x, c):
     return batch_norm(x, c, c * c + 1, c, c)
@@ -118,7 +136,9 @@ TEST_CASE("convolution of many tiles" * doctest::test_suite("large")) {
   // Each schedule must give the bits of the first, so the interpreter's part is small.
   Program program("x: bf16[5, 13, 14, 128], w: bf16[136, 3, 3, 128]", channels_last("padding=1"));
   check_schedules(program, program.draw({}, Values::whole), {}, 4 * kConvolutionSchedules);
-  check_convolution({"x: bf16[12, 56, 56, 64], w: bf16[8, 2, 1, 64]", channels_last("padding=0")});
+  // Here each block takes several tiles, so its rings go round.
+  Program rounds("x: bf16[24, 56, 56, 16], w: bf16[8, 3, 1, 16]", channels_last("padding=(1, 0)"));
+  check_schedules(rounds, rounds.draw({}, Values::whole));
 }
 
 TEST_CASE("a convolution stores no windows" * doctest::test_suite("no device")) {
@@ -146,58 +166,79 @@ TEST_CASE("a convolution stores no windows" * doctest::test_suite("no device")) 
 
 using Integers = std::vector<std::int64_t>;
 
-/// The offset that the copy engine reads for row `row` of a box at `corner`, or -1 if it gives 0.
-std::int64_t engine_offset(const codegen::TensorMap& map, const ir::Indices& corner, int row) {
-  std::int64_t offset = map.start.offset() + corner[0].offset();
-  for (std::size_t axis = 1; axis < 4; ++axis) {
-    const std::int64_t place = corner[axis].offset() + row % map.box.at(axis);
-    row /= map.box.at(axis);
+/// The offset that the copy engine reads for line `line` of a box at `corner`, or -1 if it gives 0.
+std::int64_t engine_offset(const codegen::TensorMap& map, const ir::Indices& corner, int line) {
+  std::int64_t offset = map.start.offset();
+  for (std::size_t axis = 0; axis < 4; ++axis) {
+    const int lines = axis == 0 ? 1 : map.box.at(axis);
+    const std::int64_t place =
+        corner[axis].offset() + std::int64_t{line % lines} * (map.gaps.at(axis) + 1);
+    line /= lines;
     if (place < 0 || place >= map.sizes[axis].offset()) {
       return -1;
     }
-    offset += place * map.strides[axis - 1].offset();
+    offset += place * (axis == 0 ? 1 : map.strides[axis - 1].offset());
   }
-  return offset;
+  return line == 0 ? offset : -2;
 }
 
-// No emulator runs Hopper's kernel, so this holds its arithmetic to the definition.
-TEST_CASE("Hopper's boxes hold each window once" * doctest::test_suite("no device")) {
+/// Holds what each step reads for each window of the last group to the definition.
+void check_boxes(const ir::Windows& windows, int size, bool has_halo) {
   constexpr int kStep = 64;
-  for (const auto& [down, across] :
-       {std::pair(ir::WindowAxis{7, 1, 7, 3}, ir::WindowAxis{9, 3, 13, 2, 1, 2}),
-        std::pair(ir::WindowAxis{7, 0, 4, 1, 2}, ir::WindowAxis{1, 1, 1, 3})}) {
-    codegen::Image image = {{3, 2, 2 * kStep, {down, across}}};
-    ir::Axes axes;
-    image.position = add_axes(axes, image.shape());
-    image.offset = offset_in(axes) + 8;
-    const ir::Indices windows = image.windows.row_shape();
-    const std::int64_t depth = product(image.windows.depth_shape()).offset();
-    for (const int size : {32, 256}) {
-      const codegen::matmul::Boxes boxes(image, {3, windows[1].offset(), windows[2].offset()},
-                                         size);
-      const codegen::TensorMap map = boxes.map(kStep);
-      Integers seen(product(windows).offset());
-      int wrong = 0;
-      for (int row = 0; row < boxes.rows().offset() + size; ++row) {
-        const ir::Indices window = boxes.window(row / size, row % size);
-        if (!std::ranges::equal(window, windows, ir::provably_less)) {
-          continue;
-        }
-        ++seen.at(flatten(window, windows).offset());
-        for (std::int64_t at = 0; at < depth + 2 * std::int64_t{kStep}; at += kStep) {
-          const ir::Indices tap = unflatten(at, image.windows.depth_shape());
-          const ir::Indices pixel = {window[0], down.place(window[1], tap[0]),
-                                     across.place(window[2], tap[1]), 1, tap[2]};
-          const bool exists = at < depth && std::ranges::all_of(pixel, ir::provably_non_negative) &&
-                              std::ranges::equal(pixel, image.shape(), ir::provably_less);
-          const std::int64_t expected = exists ? flatten(pixel, image.shape()).offset() + 8 : -1;
-          wrong +=
-              engine_offset(map, boxes.source(row / size, 1, at), row % size) != expected ? 1 : 0;
-        }
-      }
-      CHECK(wrong == 0);
-      CHECK(seen == Integers(seen.size(), 1));
+  codegen::Image image = {windows};
+  ir::Axes axes;
+  image.position = add_axes(axes, image.shape());
+  image.offset = offset_in(axes) + 8;
+  const ir::Indices shape = windows.row_shape();
+  const ir::Index group = windows.groups - 1;
+  const codegen::matmul::Boxes boxes(
+      windows, {shape[0].offset(), shape[1].offset(), shape[2].offset()}, size, has_halo, kStep);
+  const codegen::TensorMap map = boxes.map(image);
+  CHECK(map.box[1] * map.box[2] * map.box[3] == boxes.pixels());
+  const auto& [down, across] = windows.axes;
+  const std::int64_t channels = windows.channels.offset();
+  const std::int64_t pieces =
+      (down.taps * across.taps * ceil_div(windows.channels, kStep)).offset();
+  Integers seen(product(shape).offset());
+  int wrong = 0;
+  for (int row = 0; row < boxes.rows().offset() + size; ++row) {
+    const ir::Indices window = boxes.window(row / size, row % size);
+    if (!std::ranges::equal(window, shape, ir::provably_less)) {
+      continue;
     }
+    ++seen.at(flatten(window, shape).offset());
+    std::set<std::pair<std::int64_t, std::int64_t>> taken;
+    for (int step = 0; step < boxes.steps().offset() + 2; ++step) {
+      const ir::Indices source = boxes.source(row / size, group, step);
+      const std::int64_t channel = source[4].offset();
+      const ir::Indices tap = unflatten(source[5], ir::Indices{down.taps, across.taps});
+      const ir::Indices pixel = {window[0], down.place(window[1], tap[0]),
+                                 across.place(window[2], tap[1]), group, channel};
+      const bool exists = std::ranges::all_of(pixel, ir::provably_non_negative) &&
+                          std::ranges::equal(pixel, image.shape(), ir::provably_less);
+      const std::int64_t expected = exists ? flatten(pixel, image.shape()).offset() + 8 : -1;
+      const int use = step % boxes.steps_served();
+      const int line = row % size / 8 * boxes.group_pitch() + row % 8 + use * boxes.tap_pitch();
+      wrong +=
+          engine_offset(map, boxes.source(row / size, group, step - use), line) != expected ? 1 : 0;
+      wrong += channel < channels && !taken.emplace(source[5].offset(), channel).second ? 1 : 0;
+    }
+    wrong += std::ssize(taken) != pieces ? 1 : 0;
+  }
+  CHECK(wrong == 0);
+  CHECK(seen == Integers(seen.size(), 1));
+}
+
+// No emulator runs Hopper's kernel, so this checks its arithmetic.
+TEST_CASE("Hopper's boxes hold each window once" * doctest::test_suite("no device")) {
+  using Axis = ir::WindowAxis;
+  const ir::Windows grouped = {3, 2, 128, {Axis{7, 1, 7, 3}, Axis{9, 3, 13, 2, 1, 2}}};
+  const ir::Windows thinned = {3, 2, 128, {Axis{7, 0, 4, 1, 2}, Axis{1, 1, 1, 3}}};
+  const ir::Windows strided = {2, 1, 72, {Axis{19, 2, 10, 3, 2, 2}, Axis{11, 1, 4, 2, 3}}};
+  for (const ir::Windows& windows : {grouped, thinned, strided}) {
+    check_boxes(windows, 32, false);
+    check_boxes(windows, 256, false);
+    check_boxes(windows, 64, windows.axes[0].taps != 1);
   }
 }
 

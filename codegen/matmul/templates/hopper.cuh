@@ -8,12 +8,16 @@ constexpr int kTileRows = kSlabRows * kSlabs * (kTakeTurns ? 1 : 2);
 constexpr int kSlabSums = kTileColumns * kProducts / 2;
 constexpr int kStepBytes = 128;
 constexpr int kStepDepth = kStepBytes / kInputBytes;
-constexpr int kLeftBytes = kTileRows * kStepBytes;
+// A left tile serves kStepsServed steps, more than one if it has a halo; see boxes.hpp. So those
+// tiles have a ring of their own, which is long enough to need no barriers but the stages'.
+constexpr int kSlabBytes = kSlabLines * kStepBytes;
+constexpr int kLeftBytes = kTileRows / kSlabRows * kSlabBytes;
 constexpr int kRightBytes = kTileColumns * kStepBytes;
-constexpr int kStageBytes = kLeftBytes + kProducts * kRightBytes;
+constexpr int kRightsOffset = kLeftTiles * kLeftBytes;
+static_assert((kLeftTiles - 1) * kStepsServed + 1 >= kStages);
 constexpr int kCluster = kClusterRows * kClusterColumns;
 constexpr int kConsumerWarps = 8;
-constexpr int kPatchesOffset = kStages * kStageBytes;
+constexpr int kPatchesOffset = kRightsOffset + kStages * kProducts * kRightBytes;
 constexpr int kBarriersOffset = kPatchesOffset + kConsumerWarps * kPatchBytes;
 
 struct Problem {
@@ -61,8 +65,13 @@ struct Ring {
   u32 memory;
   u32 stage = 0;
   u32 parity = 0;
+  u32 use = 0;  // Of the left tiles, each of which has kStepsServed in a row.
 
-  __device__ u32 tiles() const { return memory + stage * kStageBytes; }
+  __device__ u32 tap() const { return use % kStepsServed; }
+  __device__ u32 left() const {
+    return memory + (kStepsServed == 1 ? stage : use / kStepsServed) * kLeftBytes;
+  }
+  __device__ u32 right() const { return memory + kRightsOffset + stage * kProducts * kRightBytes; }
   __device__ u32 filled() const { return memory + kBarriersOffset + stage * 16; }
   __device__ u32 emptied() const { return filled() + 8; }
 
@@ -71,11 +80,13 @@ struct Ring {
       stage = 0;
       parity ^= 1;
     }
+    use = use + 1 == kLeftTiles * kStepsServed ? 0 : use + 1;
   }
 
   __device__ void skip(u32 steps) {
     parity ^= (stage + steps) / kStages % 2;
     stage = (stage + steps) % kStages;
+    use = (use + steps) % (kLeftTiles * kStepsServed);
   }
 };
 
@@ -100,16 +111,20 @@ KILN_INLINE void load_tile(u32 to, u32 barrier, const TensorMap& map, u32 line, 
   }
 }
 
-// In a convolution a block's part of the left tile is one box of the image, which a hook finds.
+// In a convolution a block's part of the left tile is a box of the image, which a hook finds, or
+// with a halo one for each slab.
 template <class Finder>
 KILN_INLINE void load_windows(u32 to, u32 barrier, const TensorMap& map, const Finder& find,
                               u32 row, u32 group, u32 step) {
-  constexpr int kBoxRows = kTileRows / kClusterColumns;
-  const u32 part = blockIdx.x % kClusterColumns;
-  i32 source[4];
-  find(row / kBoxRows + part, group, step, source);
-  copy_box<kClusterColumns>(to + part * kBoxRows * kStepBytes, barrier, map, source[0], source[1],
-                            source[2], source[3]);
+  constexpr int kBoxes = kTileRows / kBoxRows;
+#pragma unroll 1
+  for (u32 own = 0; own < kBoxes / kClusterColumns; ++own) {
+    const u32 box = own * kClusterColumns + blockIdx.x % kClusterColumns;
+    i32 source[6];
+    find(row / kBoxRows + box, group, step, source);
+    copy_box<kClusterColumns>(to + box * (kLeftBytes / kBoxes), barrier, map, source[0], source[1],
+                              source[2], source[3]);
+  }
 }
 
 template <class Finder>
@@ -119,25 +134,35 @@ KILN_INLINE void produce(Ring ring, const Problem& problem, const TensorMap& lef
   for (u32 number = blockIdx.x / kCluster; number < tiling.count; number += gridDim.x / kCluster) {
     const Tile tile = tiling.at(number);
     const u32 inner = tile.batch % problem.inner_batches;
-    const u32 outer = tile.batch / problem.inner_batches % problem.outer_batches;
+    u32 outer = tile.batch / problem.inner_batches % problem.outer_batches;
     const u32 split = tile.batch / problem.inner_batches / problem.outer_batches;
 #pragma unroll 1
     for (u32 step = 0; step < problem.steps; ++step) {
-      const u32 depth = (split * problem.steps + step) * kStepDepth;
-      barrier_wait(ring.emptied(), ring.parity ^ 1);
-      barrier_expect(ring.filled(), kStageBytes - (kTileRows - kRowsLoaded) * kStepBytes);
+      const u32 in_whole = split * problem.steps + step;
+      const bool loads_left = ring.tap() == 0;
+      u32 depth = in_whole * kStepDepth;
       if constexpr (kLeftIsWindows) {
-        load_windows(ring.tiles(), ring.filled(), left, find, tile.row, inner, depth / kStepDepth);
-      } else {
+        // The filters' map has a tap's channels for its depth, and the taps for its outer axis.
+        i32 source[6];
+        find(0, 0, in_whole, source);
+        depth = source[4];
+        outer = source[5];
+      }
+      barrier_wait(ring.emptied(), ring.parity ^ 1);
+      barrier_expect(ring.filled(),
+                     kProducts * kRightBytes +
+                         (loads_left ? kLeftBytes - (kTileRows - kRowsLoaded) * kStepBytes : 0));
+      if constexpr (!kLeftIsWindows) {
         load_tile<kRowsLoaded, kClusterColumns, kLeftAlongDepth, kLeftBatches>(
-            ring.tiles(), ring.filled(), left, tile.row, depth, outer, inner);
+            ring.left(), ring.filled(), left, tile.row, depth, outer, inner);
+      } else if (loads_left) {
+        load_windows(ring.left(), ring.filled(), left, find, tile.row, inner, in_whole);
       }
       load_tile<kTileColumns, kClusterRows, kRightAlongDepth, kRightBatches>(
-          ring.tiles() + kLeftBytes, ring.filled(), right, tile.column, depth, outer, inner);
+          ring.right(), ring.filled(), right, tile.column, depth, outer, inner);
       if constexpr (kProducts == 2) {
         load_tile<kTileColumns, kClusterRows, kRightAlongDepth, kTwinBatches>(
-            ring.tiles() + kLeftBytes + kRightBytes, ring.filled(), twin, tile.column, depth, outer,
-            inner);
+            ring.right() + kRightBytes, ring.filled(), twin, tile.column, depth, outer, inner);
       }
       ring.advance();
     }
@@ -155,12 +180,15 @@ KILN_INLINE void release(u32 barrier) {
   }
 }
 
-// Starts one stage's four instructions for one slab of rows.
-KILN_INLINE void start_slab(Sum (&sums)[kSlabSums], u32 tiles, u32 slab, bool adds) {
-  const u64 left = describe_tile(tiles + slab * kSlabRows * kStepBytes);
-  const u64 right = describe_tile(tiles + kLeftBytes);
+// Starts one stage's instructions for one slab of rows: four, unless the rest would have only
+// zeros.
+KILN_INLINE void start_slab(Sum (&sums)[kSlabSums], const Ring& ring, u32 slab, bool adds) {
+  const u64 left =
+      describe_tile(ring.left() + slab * kSlabBytes + ring.tap() * kTapPitch * kStepBytes,
+                    kGroupPitch * kStepBytes);
+  const u64 right = describe_tile(ring.right());
 #pragma unroll
-  for (int quarter = 0; quarter < 4; ++quarter) {
+  for (int quarter = 0; quarter < kQuarters; ++quarter) {
     multiply_slab(sums, left + quarter * ((kLeftAlongDepth ? 32 : 2048) >> 4),
                   right + quarter * ((kRightAlongDepth ? 32 : 2048) >> 4), adds || quarter > 0);
   }
@@ -177,7 +205,7 @@ KILN_INLINE void multiply_tile(Sum (&sums)[kSlabs][kSlabSums], Ring& ring, u32 s
     begin_products();
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
-      start_slab(sums[slab], ring.tiles(), first_slab + slab, step > 0);
+      start_slab(sums[slab], ring, first_slab + slab, step > 0);
     }
     commit_products();
     await_products<1>();
@@ -212,7 +240,7 @@ KILN_INLINE void multiply_tile_in_runs(Sum (&sums)[kSlabs][kSlabSums], Ring& rin
     for (int slab = 0; slab < kSlabs; ++slab) {
       pin_all(run);
       begin_products();
-      start_slab(run, ring.tiles(), first_slab + slab, false);
+      start_slab(run, ring, first_slab + slab, false);
       commit_products();
       await_products<0>();
       pin_all(run);

@@ -77,10 +77,10 @@ KILN_INLINE void copy_box(u32 to, u32 barrier, const TensorMap& map, i32 x, i32 
   }
 }
 
-// A tile with the 128-byte swizzle: groups of 8 lines are 1024 bytes apart. Where the lines run
-// across the depth, each block of 64 rows is 8192 bytes from the next.
-KILN_INLINE u64 describe_tile(u32 address) {
-  return (address & 0x3FFFF) >> 4 | u64{8192 >> 4} << 16 | u64{1024 >> 4} << 32 | u64{1} << 62;
+// A tile with the 128-byte swizzle, whose groups of 8 lines are a multiple of 1024 bytes apart.
+// Where the lines run across the depth, each block of 64 rows is 8192 bytes from the next.
+KILN_INLINE u64 describe_tile(u32 address, u64 group_pitch = 1024) {
+  return (address & 0x3FFFF) >> 4 | u64{8192 >> 4} << 16 | group_pitch >> 4 << 32 | u64{1} << 62;
 }
 
 KILN_INLINE void begin_products() {
