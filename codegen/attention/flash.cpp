@@ -1,6 +1,6 @@
 // The configurations of templates/flash.cuh.
 #include <algorithm>
-#include <bit>
+#include <optional>
 
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
@@ -11,7 +11,9 @@
 
 namespace kiln::embedded {
 extern const std::string_view attention_flash;
+extern const std::string_view attention_scalars;
 extern const std::string_view attention_units;
+extern const std::string_view attention_wave;
 extern const std::string_view matmul_copy;
 }  // namespace kiln::embedded
 
@@ -26,10 +28,15 @@ constexpr int kSwizzleBytes = 128;
 constexpr int kMostAmdChannels = 128;
 constexpr int kMostStages = 4;
 constexpr int kFewestKeysInSplit = 256;
+// Starting and finishing a block takes about as long as so many keys, and so does combining parts.
+constexpr int kKeysOfOverhead = 128;
+constexpr int kMostEvenSplits = 8;
 // What is left of a thread's 255 registers for queries, scores and sums. On AMD the copies and the
 // values' addresses need more.
 constexpr int kMostTileRegisters = 208;
 constexpr int kMostAmdTileRegisters = 136;
+// Multiply-adds need many more for their operands.
+constexpr int kMostScalarTileRegisters = 144;
 
 struct FlashShape {
   int waves_down;
@@ -38,11 +45,12 @@ struct FlashShape {
   int wave_keys;
   int stages = 2;
   int splits = 1;
-  int depth = 0;     ///< With padding.
-  int channels = 0;  ///< Of a tile.
+  int depth = 0;             ///< With padding.
+  int channels = 0;          ///< Of a tile.
+  std::optional<Unit> unit;  ///< Without one, it multiplies f32 with plain multiply-adds.
 
-  static int pitch(int width) {
-    return static_cast<int>(round_up(std::int64_t{2} * width, kSwizzleBytes));
+  int pitch(std::int64_t width) const {
+    return static_cast<int>(round_up(width * dtype_bytes(unit ? unit->dtype : f32), kSwizzleBytes));
   }
 
   int waves() const { return waves_down * waves_across; }
@@ -50,25 +58,31 @@ struct FlashShape {
   int keys() const { return waves_across * wave_keys; }
   int stage_bytes() const { return keys() * (pitch(depth) + pitch(channels)); }
   int patch_pitch() const { return channels + 4; }
+  /// A wave's own; see templates/scalars.cuh.
+  int scratch_bytes() const {
+    const int wave_rows = units_down * Unit::kSide;
+    return unit ? 0 : (wave_rows * (depth + 4) + wave_keys * (wave_rows + 4)) * dtype_bytes(f32);
+  }
   int shared_bytes() const {
-    return std::max(stages * stage_bytes(),
+    return std::max(stages * stage_bytes() + waves() * scratch_bytes(),
                     waves() * Unit::kSide * patch_pitch() * dtype_bytes(f32));
   }
   int registers(const Target& target) const {
     // Both halves of a wave hold all the queries on gfx11.
     const int query_words =
         target.backend == Backend::hip && target.generation == 11 ? depth : depth / 2;
-    return units_down * Unit::kSide * (query_words + wave_keys + channels) / target.wave;
+    return units_down * Unit::kSide * ((unit ? query_words : 0) + wave_keys + channels) /
+           target.wave;
   }
 
-  std::string name(const Unit& unit) const {
-    return fmt::format("{} {} rows by {} keys, {}x{} waves, {} stages{}", unit.name, rows(), keys(),
-                       waves_down, waves_across, stages,
-                       splits > 1 ? fmt::format(", keys in {}", splits) : "");
+  std::string name() const {
+    return fmt::format("{} {} rows by {} keys, {}x{} waves, {} stages{}",
+                       unit ? unit->name : "multiply-add", rows(), keys(), waves_down, waves_across,
+                       stages, splits > 1 ? fmt::format(", keys in {}", splits) : "");
   }
 };
 
-std::string flash_definitions(const Hooks& hooks, const Unit& unit, const FlashShape& shape) {
+std::string flash_definitions(const Hooks& hooks, const FlashShape& shape) {
   matmul::Definitions definitions = hooks.definitions();
   definitions.constant("kWavesDown", shape.waves_down);
   definitions.constant("kWavesAcross", shape.waves_across);
@@ -76,14 +90,19 @@ std::string flash_definitions(const Hooks& hooks, const Unit& unit, const FlashS
   definitions.constant("kWaveKeys", shape.wave_keys);
   definitions.constant("kDepth", shape.depth);
   definitions.constant("kChannels", shape.channels);
-  definitions.constant("kKeyPitch", FlashShape::pitch(shape.depth));
-  definitions.constant("kValuePitch", FlashShape::pitch(shape.channels));
+  definitions.constant("kKeyPitch", shape.pitch(shape.depth));
+  definitions.constant("kValuePitch", shape.pitch(shape.channels));
   definitions.constant("kPatchPitch", shape.patch_pitch());
   definitions.constant("kStages", shape.stages);
   definitions.constant("kSharedBytes", shape.shared_bytes());
-  unit.define(definitions);
+  definitions.constant("kScratchBytes", shape.scratch_bytes());
+  definitions.append(shape.unit ? "typedef u16 Input;" : "typedef f32 Input;");
   definitions.append(embedded::matmul_copy);
-  definitions.append(embedded::attention_units);
+  definitions.append(embedded::attention_wave);
+  if (shape.unit) {
+    shape.unit->define(definitions);
+  }
+  definitions.append(shape.unit ? embedded::attention_units : embedded::attention_scalars);
   definitions.append(embedded::attention_flash);
   return std::move(definitions).text();
 }
@@ -104,12 +123,12 @@ Value reaches_operands(KernelWriter& writer, const Problem& problem, const ir::I
   return all;
 }
 
-void launch_flash(const Problem& problem, const Unit& unit, const FlashShape& shape) {
+void launch_flash(const Problem& problem, const FlashShape& shape) {
   KernelWriter writer(problem.program(), problem.body(), "attention");
   Builder& builder = writer.builder();
   IndexEmitter& indices = writer.indices();
   const Hooks hooks(problem, kVectorAlignment / dtype_bytes(problem.input_dtype()));
-  builder.kernel().definitions = flash_definitions(hooks, unit, shape);
+  builder.kernel().definitions = flash_definitions(hooks, shape);
   if (writer.target().backend == Backend::cuda) {
     builder.kernel().min_blocks = 1;
     builder.kernel().dynamic_shared_bytes = writer.target().emulated ? 0 : shape.shared_bytes();
@@ -120,7 +139,7 @@ void launch_flash(const Problem& problem, const Unit& unit, const FlashShape& sh
   const ir::Indices grid = {size_of(batch), tiles,
                             ceil_div(problem.channels().extent, shape.channels)};
   writer.launch(
-      product(grid), std::int64_t{shape.waves()} * writer.target().wave, shape.name(unit),
+      product(grid), std::int64_t{shape.waves()} * writer.target().wave, shape.name(),
       [&](const Index& block) {
         const ir::Indices place = unflatten(block, grid);
         const ir::Indices batch_position = unflatten(place[0], extents_of(batch));
@@ -180,28 +199,65 @@ std::vector<FlashShape> flash_shapes(const Problem& problem, int few) {
   return {{4, 1, 2, 64}, {8, 1, 1, 64}, {4, 1, 2, few}, {4, 1, 1, 64}, {4, 1, 1, few}};
 }
 
+// The same for multiply-adds, whose tiles take much more shared memory.
+std::vector<FlashShape> scalar_shapes(const Problem& problem) {
+  const std::int64_t rows = problem.estimated_rows();
+  if (rows <= 32) {
+    return flash_shapes(problem, Unit::kSide);
+  }
+  std::vector<FlashShape> shapes = {{4, 1, 1, 64}, {4, 1, 1, 32}, {4, 1, 1, 16}, {2, 1, 1, 16}};
+  if (rows > 64 &&
+      problem.estimated_batches() * ceil_div(rows, 128) >= problem.program().target().processors) {
+    shapes.insert(shapes.begin(), {{4, 1, 2, 32}, {8, 1, 1, 64}, {8, 1, 1, 32}, {8, 1, 2, 64}});
+  }
+  return shapes;
+}
+
+// Where a head is one tile, as in decoding, all tasks are alike. The card then takes them in rounds
+// of `room`, and parts of the keys fill what the last round would leave idle.
+int even_split_count(const Problem& problem, std::int64_t tasks, std::int64_t room) {
+  const std::int64_t keys = problem.estimated_keys();
+  const auto cost = [&](int count) {
+    return ceil_div(tasks * count, room) * (keys / count + kKeysOfOverhead) +
+           (count > 1 ? kKeysOfOverhead : 0);
+  };
+  int best = split_count(problem, tasks, room, kFewestKeysInSplit);
+  for (int count = 2; count <= kMostEvenSplits && keys / count >= kFewestKeysInSplit; ++count) {
+    // A last round that is not full has more of the memory's speed for each block.
+    best = 10 * cost(count) < 9 * cost(best) ? count : best;
+  }
+  return best;
+}
+
 }  // namespace
 
 void add_flash_candidates(const Problem& problem, Candidates& candidates) {
   const Target& target = problem.program().target();
-  const std::optional<Unit> unit = matmul::unit_for(target, problem.input_dtype());
-  if (!unit || dtype_bits(problem.input_dtype()) != 16) {
+  const DType dtype = problem.input_dtype();
+  const std::optional<Unit> unit =
+      dtype_bits(dtype) == 16 ? matmul::unit_for(target, dtype) : std::nullopt;
+  if (!unit && dtype != f32) {
     return;
   }
   Problem packed = problem;
   packed.pack_group();
-  const bool copies_ahead = target.backend == Backend::cuda;
-  const int most_registers = copies_ahead ? kMostTileRegisters : kMostAmdTileRegisters;
+  const bool copies_ahead = target.backend == Backend::cuda && target.generation >= 80;
+  const int most_registers = !copies_ahead ? kMostAmdTileRegisters
+                             : unit        ? kMostTileRegisters
+                                           : kMostScalarTileRegisters;
   const int limit =
       matmul::shared_limit(target) - shared_bytes_for_checks(problem.program(), problem.body());
-  const int channels = static_cast<int>(round_up(problem.channel_bound(), Unit::kSide));
-  const int unit_depth = unit->groups * kVectorAlignment / dtype_bytes(unit->dtype);
-  for (FlashShape shape : flash_shapes(packed, unit_depth)) {
+  const int channels =
+      static_cast<int>(round_up(problem.channel_bound(), unit ? Unit::kSide : target.wave));
+  const int unit_depth = unit ? unit->groups * kVectorAlignment / dtype_bytes(dtype) : Unit::kSide;
+  for (FlashShape shape : unit ? flash_shapes(packed, unit_depth) : scalar_shapes(packed)) {
+    shape.unit = unit;
     shape.depth = static_cast<int>(round_up(problem.depth_bound(), kDepthStep));
     shape.channels = copies_ahead ? channels : std::min(channels, kMostAmdChannels);
     // With few rows the time goes in waiting for memory, so more of it is kept on its way.
     if (copies_ahead && shape.waves_down <= 2) {
-      shape.stages = std::clamp(limit / shape.stage_bytes(), 2, kMostStages);
+      shape.stages = std::clamp(
+          (limit - shape.waves() * shape.scratch_bytes()) / shape.stage_bytes(), 2, kMostStages);
     }
     const bool is_least = shape.units_down == 1 && shape.wave_keys == unit_depth;
     if (shape.shared_bytes() > limit || (!is_least && shape.registers(target) > most_registers)) {
@@ -210,13 +266,15 @@ void add_flash_candidates(const Problem& problem, Candidates& candidates) {
     const std::int64_t tiles =
         packed.estimated_batches() * ceil_div(packed.estimated_rows(), shape.rows());
     const int resident = copies_ahead ? std::min(limit / shape.shared_bytes(), 2) : 2;
-    shape.splits =
-        split_count(packed, tiles, std::int64_t{target.processors} * resident, kFewestKeysInSplit);
-    candidates.push_back({shape.name(*unit), [shape, unit](Problem own) {
+    const std::int64_t room = std::int64_t{target.processors} * resident;
+    shape.splits = packed.estimated_rows() <= shape.rows()
+                       ? even_split_count(packed, tiles, room)
+                       : split_count(packed, tiles, room, kFewestKeysInSplit);
+    candidates.push_back({shape.name(), [shape](Problem own) {
                             stage_irregular_operands(own);
                             own.pack_group();
                             launch_in_parts(std::move(own), shape.splits, [&](const Problem& part) {
-                              launch_flash(part, *unit, shape);
+                              launch_flash(part, shape);
                             });
                           }});
   }

@@ -86,13 +86,13 @@ matmul::Definitions Hooks::definitions() const {
   return definitions;
 }
 
-// The probabilities are about to be rounded to 16 bits, so a soft cap need not be exact.
+// Where the probabilities are about to be rounded to 16 bits, a soft cap need not be exact.
 Value Hooks::emit_score(KernelWriter& writer, Point& point) const {
   Builder& builder = writer.builder();
   point.set(problem_.step_of(ir::Attention::kProduct), builder.foreign_value(f32, "product"));
   for (int number = 0; number <= score_.step; ++number) {
     const Step& step = point.steps()[number];
-    if (step.stage != 1) {
+    if (step.stage != 1 || problem_.input_dtype() == f32) {
       continue;
     }
     if (const Scaled scaled = without_factors(number); scaled.step != number) {

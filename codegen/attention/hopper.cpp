@@ -39,7 +39,8 @@ struct WarpGroupShape {
 
   int shared_bytes() const {
     const int padded = static_cast<int>(round_up(depth, kPanel));
-    return 2 * (query_stages * kRows * padded + stages * keys * (padded + channels)) +
+    return 2 * (query_stages * kRows * padded +
+                stages * keys * (padded + static_cast<int>(round_up(channels, kPanel)))) +
            kPatchAndBarrierBytes;
   }
 
@@ -191,7 +192,7 @@ void launch_warp_groups(const Problem& problem, const WarpGroupShape& shape) {
 // From the likeliest.
 std::vector<WarpGroupShape> warp_group_shapes(const Problem& problem, std::int64_t tiles) {
   const auto depth = static_cast<int>(round_up(problem.depth_bound(), 16));
-  const auto channels = static_cast<int>(round_up(problem.channel_bound(), WarpGroupShape::kPanel));
+  const auto channels = static_cast<int>(round_up(problem.channel_bound(), 16));
   const bool is_uneven = Mask(problem).bounds_end();
   const bool pairs = is_uneven && tiles > problem.program().target().processors;
   std::vector<WarpGroupShape> shapes = {{depth, channels, 128, pairs},

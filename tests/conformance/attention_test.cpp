@@ -82,6 +82,8 @@ TEST_CASE("attention with heads of every size") {
   if (tries_everything()) {
     check_attention(
         {AttentionSizes{2, 1, 70, 130, 192, 128}.operands("bf16"), "attention(q, k, v)"});
+    check_attention({AttentionSizes{1, 1, 70, 130, 80}.operands("bf16"), "attention(q, k, v)"});
+    check_attention({AttentionSizes{1, 1, 70, 130, 83, 100}.operands("f32"), "attention(q, k, v)"});
     check_attention({AttentionSizes{1, 1, 9, 40, 300, 260}.operands("f16"), "attention(q, k, v)"});
     check_attention(
         {AttentionSizes{2, 1, 21, 40, 7, 5}.operands("f64"),
@@ -142,6 +144,8 @@ TEST_CASE("attention of more tiles than a card has room for") {
   if (!is_real_gpu()) {
     return;
   }
+  check_attention(
+      {AttentionSizes{36, 12, 140, 150, 8}.operands("f32"), "attention(q, k, v, causal=True)"});
   for (const char* options : {"causal=True", "mask_fn=blocks"}) {
     const AttentionSizes sizes = {36, 12, 260, 270, 8};
     Program program("def blocks(i, j): return (i // 128 + j // 128) % 2 == 0\n" +

@@ -1,18 +1,19 @@
-// Attention on the matrix units of any GPU. A block has a tile of rows, whose queries stay in
-// registers, and the keys and values come through a ring of stages in shared memory. Waves share
-// out the rows and, where there are few, as in decoding, the keys of each stage too.
-constexpr int kThreads = kWavesDown * kWavesAcross * kWave;
-constexpr int kWaveRows = kUnitsDown * 16;
-constexpr int kTileRows = kWavesDown * kWaveRows;
-constexpr int kStageKeys = kWavesAcross * kWaveKeys;
-constexpr int kStageBytes = kStageKeys * (kKeyPitch + kValuePitch);
-constexpr int kSlices = kDepth / kUnitDepth;
-constexpr int kKeyUnits = kWaveKeys / 16;
-constexpr int kChannelUnits = kChannels / 16;
+// Attention on any GPU. A block has a tile of rows, whose queries it keeps, and the keys and values
+// come through a ring of stages in shared memory. Waves share out the rows and, where there are
+// few, as in decoding, the keys of each stage too.
 
-// Keys or values: lines of `width` elements, which is a multiple of 8.
+template <class Combine>
+KILN_INLINE f32 across_query(f32 value, const Combine& combine) {
+#pragma unroll
+  for (int bits = kQueryLanesFirst; bits < kQueryLanesEnd; bits *= 2) {
+    value = combine(value, as_f32(from_other_lane(as_u32(value), bits)));
+  }
+  return value;
+}
+
+// Keys or values: lines of `width` elements, which is a multiple of kRun.
 struct Lines {
-  const u16* buffer;
+  const Input* buffer;
   i64 start;
   i64 stride;
   i32 width;
@@ -25,7 +26,7 @@ KILN_INLINE void start_lines(char* stage, const Lines& lines, i32 first, i32 end
   constexpr int kLinesAtOnce = kThreads / 8;
   const u32 own_line = threadIdx.x / 8;
   const u32 own_chunk = threadIdx.x % 8;
-  const i64 own_start = lines.start + (first + (i32)own_line) * lines.stride + own_chunk * 8;
+  const i64 own_start = lines.start + (first + (i32)own_line) * lines.stride + own_chunk * kRun;
 #ifdef KILN_COPIES_AHEAD
 #pragma unroll
 #else
@@ -33,13 +34,13 @@ KILN_INLINE void start_lines(char* stage, const Lines& lines, i32 first, i32 end
 #endif
   for (int line = 0; line < kStageKeys; line += kLinesAtOnce) {
 #pragma unroll
-    for (int chunk = 0; chunk < kWidth / 8; chunk += 8) {
+    for (int chunk = 0; chunk < kWidth / kRun; chunk += 8) {
       if (kStageKeys < kLinesAtOnce && own_line >= kStageKeys) {
         continue;
       }
       const bool exists =
-          (i32)own_line + line < end - first && (i32)(own_chunk + chunk) * 8 < lines.width;
-      const i64 offset = own_start + line * lines.stride + chunk * 8;
+          (i32)own_line + line < end - first && (i32)(own_chunk + chunk) * kRun < lines.width;
+      const i64 offset = own_start + line * lines.stride + chunk * kRun;
       char* place = stage + in_lines<kPitch>(own_line + line % 8, own_chunk) +
                     line / 8 * 8 * kPitch + chunk * 16;
 #ifdef KILN_COPIES_AHEAD
@@ -54,38 +55,28 @@ KILN_INLINE void start_lines(char* stage, const Lines& lines, i32 first, i32 end
 // One wave's rows, and their softmax over the keys so far.
 template <class AllHooks>
 struct WaveRows {
-  using Scores = f32[kUnitsDown][kKeyUnits][Unit::kSums];
-
   const AllHooks& hooks;
   const i32 batch;
   const i32 first_row;
   const u32 lane;
-  Words queries[kUnitsDown][kSlices][kPiecesHeld];
+  Products products;
   TileKeys keys;
   KeyRange bounds[kUnitsDown][kQueriesHeld];
   f32 highest[kUnitsDown][kQueriesHeld];
   f32 totals[kUnitsDown][kQueriesHeld];  // Each lane has a part.
-  f32 sums[kUnitsDown][kChannelUnits][Unit::kSums];
+  Sums sums;
 
   __device__ i32 row_of(int down, int held) const {
-    return first_row + down * 16 + Unit::row(lane, held);
+    return first_row + down * 16 + query_of(lane, held);
   }
 
   template <class Start>
-  __device__ __attribute__((always_inline)) void begin(const u16* buffer, const Start& start,
+  __device__ __attribute__((always_inline)) void begin(const Input* buffer, const Start& start,
                                                        i32 width) {
     keys = hooks.tile_keys(batch, first_row, first_row + kWaveRows - 1);
+    products.load_queries(buffer, [&](i32 row) { return start(batch, first_row + row); }, width);
 #pragma unroll
     for (int down = 0; down < kUnitsDown; ++down) {
-#pragma unroll
-      for (int piece = 0; piece < kPiecesHeld; ++piece) {
-        const i64 line = start(batch, row_of(down, piece));
-#pragma unroll
-        for (int slice = 0; slice < kSlices; ++slice) {
-          const i32 depth = chunk_of<kSlices>(lane, piece, slice) * 8;
-          queries[down][slice][piece] = depth < width ? load<16>(buffer, line + depth) : Words{};
-        }
-      }
 #pragma unroll
       for (int held = 0; held < kQueriesHeld; ++held) {
         bounds[down][held] = hooks.row_keys(batch, row_of(down, held));
@@ -98,32 +89,11 @@ struct WaveRows {
   __device__ __attribute__((always_inline)) void for_each_score(i32 first_key,
                                                                 const Visit& visit) const {
 #pragma unroll
-    for (int number = 0; number < kUnitsDown * kKeyUnits * Unit::kSums; ++number) {
-      const int sum = number % Unit::kSums;
-      const int unit = number / Unit::kSums % kKeyUnits;
-      visit(number, number / Unit::kSums / kKeyUnits, unit, sum,
+    for (int number = 0; number < kUnitsDown * kKeyUnits * kSquareSums; ++number) {
+      const int sum = number % kSquareSums;
+      const int unit = number / kSquareSums % kKeyUnits;
+      visit(number, number / kSquareSums / kKeyUnits, unit, sum,
             first_key + unit * 16 + (i32)other_of(lane, sum));
-    }
-  }
-
-  __device__ __attribute__((always_inline)) void multiply_keys(Scores& scores,
-                                                               const char* lines) const {
-#pragma unroll
-    for (int slice = 0; slice < kSlices; ++slice) {
-#pragma unroll
-      for (int unit = 0; unit < kKeyUnits; ++unit) {
-        Words pieces[kPiecesHeld];
-#pragma unroll
-        for (int piece = 0; piece < kPiecesHeld; ++piece) {
-          const u32 place =
-              in_lines<kKeyPitch>(Unit::row(lane, piece), chunk_of<kSlices>(lane, piece, slice));
-          pieces[piece] = *(const Words*)(lines + unit * 16 * kKeyPitch + place);
-        }
-#pragma unroll
-        for (int down = 0; down < kUnitsDown; ++down) {
-          multiply_queries(scores[down][unit], queries[down][slice], pieces);
-        }
-      }
     }
   }
 
@@ -155,31 +125,6 @@ struct WaveRows {
     }
   }
 
-  __device__ __attribute__((always_inline)) void add_values(const Scores& weights,
-                                                            const char* lines) {
-#pragma unroll
-    for (int key = 0; key < kWaveKeys; key += kUnitDepth) {
-      Words operands[kUnitsDown][kPiecesHeld];
-#pragma unroll
-      for (int down = 0; down < kUnitsDown; ++down) {
-        pack_operand(operands[down], weights[down] + key / 16, lane);
-      }
-#pragma unroll
-      for (int unit = 0; unit < kChannelUnits; ++unit) {
-        Words pieces[kPiecesHeld];
-#pragma unroll
-        for (int piece = 0; piece < kPiecesHeld; ++piece) {
-          pieces[piece] =
-              value_piece<kValuePitch>(lines + key * kValuePitch, unit * 16, lane, piece);
-        }
-#pragma unroll
-        for (int down = 0; down < kUnitsDown; ++down) {
-          multiply_queries(sums[down][unit], operands[down], pieces);
-        }
-      }
-    }
-  }
-
   // Takes in kWaveKeys keys. `kept` is what the residue is known to do to them.
   __device__ __attribute__((always_inline)) void attend(const char* key_lines,
                                                         const char* value_lines, i32 first_key,
@@ -205,7 +150,7 @@ struct WaveRows {
       }
     }
     Scores scores = {};
-    multiply_keys(scores, key_lines);
+    products.multiply_keys(scores, key_lines);
     for_each_score(first_key,
                    [&](int, int down, int unit, int sum, i32 key) __attribute__((always_inline)) {
                      f32& score = scores[down][unit][sum];
@@ -219,18 +164,18 @@ struct WaveRows {
       });
     }
     weigh(scores);
-    add_values(scores, value_lines);
+    products.add_values(sums, scores, value_lines);
   }
 
   // A patch has 16 rows of kPatchPitch: the channels' sums, the highest score and the total.
   __device__ __attribute__((always_inline)) void fill_patch(f32* patch, int down) const {
 #pragma unroll
     for (int held = 0; held < kQueriesHeld; ++held) {
-      f32* row = patch + Unit::row(lane, held) * kPatchPitch;
+      f32* row = patch + query_of(lane, held) * kPatchPitch;
 #pragma unroll
       for (int i = 0; i < kChannelUnits * kSumsOfQuery; ++i) {
         const int sum = sum_of_query(held, i % kSumsOfQuery);
-        row[i / kSumsOfQuery * 16 + other_of(lane, sum)] = sums[down][i / kSumsOfQuery][sum];
+        row[channel_of(lane, i)] = sums[down][i / kSumsOfQuery][sum];
       }
       const f32 total = across_query(totals[down][held], [](f32 a, f32 b) { return a + b; });
       if ((lane & (kQueryLanesEnd - kQueryLanesFirst)) == 0) {
@@ -290,7 +235,7 @@ struct Task {
 };
 
 template <class Start, class AllHooks>
-KILN_INLINE void flash_attention(const Task& task, const u16* queries, const Start& query_start,
+KILN_INLINE void flash_attention(const Task& task, const Input* queries, const Start& query_start,
                                  const Lines& keys, const Lines& values, const AllHooks& hooks) {
 #ifdef __CUDA_ARCH__
   extern __shared__ __align__(128) char memory[];
@@ -330,9 +275,12 @@ KILN_INLINE void flash_attention(const Task& task, const u16* queries, const Sta
 
   const u32 wave = threadIdx.x / kWave;
   const u32 own_keys = wave % kWavesAcross * kWaveKeys;
-  WaveRows<AllHooks> rows = {hooks, task.batch,
+  const u32 lane = threadIdx.x % kWave;
+  WaveRows<AllHooks> rows = {hooks,
+                             task.batch,
                              task.first_row + (i32)(wave / kWavesAcross) * kWaveRows,
-                             threadIdx.x % kWave};
+                             lane,
+                             {lane, memory + kStages * kStageBytes + wave * kScratchBytes}};
   rows.begin(queries, query_start, keys.width);
   u32 ready = 0;
   u32 vacant = (kStages - 1) * kStageBytes;

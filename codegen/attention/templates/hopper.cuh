@@ -8,7 +8,7 @@ constexpr int kConsumerWarps = 8;
 constexpr int kPanel = 64;  // The elements in one line of the swizzle.
 constexpr int kLineBytes = 128;
 constexpr int kDepthPanels = (kDepth + kPanel - 1) / kPanel;
-constexpr int kChannelPanels = kChannels / kPanel;
+constexpr int kChannelPanels = (kChannels + kPanel - 1) / kPanel;
 constexpr int kSquareBytes = kPanel * kLineBytes;
 constexpr int kQueryBytes = kDepthPanels * kTileRows * kLineBytes;
 constexpr int kKeyBytes = kDepthPanels * kBlockKeys * kLineBytes;
@@ -332,7 +332,7 @@ struct WarpRows {
 #pragma unroll
       for (int known = 0; known < kChannelPanels; ++known) {
         if (panel == known) {
-          fill_patch(patch, sums + known * kPanel / 2);
+          fill_patch(patch, known * kPanel / 2);
         }
       }
       __syncwarp();
@@ -342,12 +342,13 @@ struct WarpRows {
     }
   }
 
-  KILN_INLINE void fill_patch(char* patch, const f32* panel) {
+  // The epilogue ignores the part of the last panel that is past the channels.
+  __device__ __attribute__((always_inline)) void fill_patch(char* patch, int first) const {
     const u32 lane = threadIdx.x % kWave;
 #pragma unroll
-    for (int i = 0; i < kPanel / 2; i += 2) {
+    for (int i = 0; i < kPanel / 2 && first + i < kSums; i += 2) {
       *(WordPair*)in_patch(patch, lane / 4 + i / 2 % 2 * 8, i / 4 * 8 + lane % 4 * 2) = {
-          as_u32(panel[i]), as_u32(panel[i + 1])};
+          as_u32(sums[first + i]), as_u32(sums[first + i + 1])};
     }
   }
 };

@@ -6,6 +6,7 @@ constexpr int kQueriesHeld = kQueriesAreRows ? 2 : 1;
 constexpr int kPiecesHeld = Unit::kRowsHeld;
 constexpr int kSumsOfQuery = Unit::kSums / kQueriesHeld;
 constexpr int kUnitDepth = Unit::kGroups * 8;
+constexpr int kSlices = kDepth / kUnitDepth;
 // Lanes that differ only in the bits from this one up to kQueryLanesEnd have the same queries.
 constexpr int kQueryLanesFirst = kQueriesAreRows ? 1 : 16;
 constexpr int kQueryLanesEnd = kQueriesAreRows ? 4 : kWave;
@@ -19,58 +20,30 @@ KILN_INLINE constexpr int sum_of_query(int held, int number) {
   return kQueriesAreRows ? number / 2 * 4 + held * 2 + number % 2 : number;
 }
 
+KILN_INLINE u32 query_of(u32 lane, int held) {
+  return Unit::row(lane, held);
+}
+
 // The key or channel of a sum.
 KILN_INLINE u32 other_of(u32 lane, int sum) {
   return kQueriesAreRows ? Unit::sum_column(lane, sum) : Unit::sum_row(lane, sum);
+}
+
+// The channel of a query's `number`th sum, counted over all the squares.
+KILN_INLINE u32 channel_of(u32 lane, int number) {
+  return number / kSumsOfQuery * 16 + other_of(lane, sum_of_query(0, number % kSumsOfQuery));
 }
 
 KILN_INLINE void multiply_queries(f32* sums, const Words* queries, const Words* others) {
   Unit::multiply(sums, kQueriesAreRows ? queries : others, kQueriesAreRows ? others : queries);
 }
 
-KILN_INLINE u32 from_other_lane(u32 word, int bits) {
-#if defined(__CUDA_ARCH__) || KILN_EMULATOR_CUDA
-  return __shfl_xor_sync(~0u, word, bits);
-#else
-  return __shfl_xor(word, bits);
-#endif
-}
-
-template <class Combine>
-KILN_INLINE f32 across_query(f32 value, const Combine& combine) {
-#pragma unroll
-  for (int bits = kQueryLanesFirst; bits < kQueryLanesEnd; bits *= 2) {
-    value = combine(value, as_f32(from_other_lane(as_u32(value), bits)));
-  }
-  return value;
-}
-
-KILN_INLINE bool in_any_lane(bool flag) {
-#ifdef __CUDA_ARCH__
-  return __any_sync(~0u, flag);
-#else
-  u32 any = flag;
-#pragma unroll
-  for (int bits = 1; bits < kWave; bits *= 2) {
-    any |= from_other_lane(any, bits);
-  }
-  return any;
-#endif
-}
-
 // The 16 bytes of a line that a lane's piece holds in one slice of the first product. Slices go in
 // pairs, so that two lines' pieces lie in different banks.
-template <int kSlices>
 KILN_INLINE u32 chunk_of(u32 lane, int piece, int slice) {
   const u32 group = Unit::group(lane, piece);
   const bool is_paired = (slice | 1) < kSlices;
   return slice / 2 * 2 * Unit::kGroups + (is_paired ? group * 2 + slice % 2 : group);
-}
-
-// The swizzle puts the same chunk of 8 neighbouring lines in different banks.
-template <int kPitch>
-KILN_INLINE u32 in_lines(u32 line, u32 chunk) {
-  return line * kPitch + (chunk & ~7u) * 16 + ((chunk ^ line) & 7) * 16;
 }
 
 // Rounds the weights of kUnitDepth keys, and makes them an operand.
@@ -134,3 +107,74 @@ KILN_INLINE Words value_piece(const char* lines, int first_channel, u32 lane, in
     return Words{word(0), word(1), word(2), word(3)};
   }
 }
+
+// A wave's two products. Its queries stay in registers.
+struct Products {
+  const u32 lane;
+  char* const scratch;
+  Words queries[kUnitsDown][kSlices][kPiecesHeld];
+
+  // `start` gives where one of the wave's rows is in `buffer`.
+  template <class Start>
+  __device__ __attribute__((always_inline)) void load_queries(const Input* buffer,
+                                                              const Start& start, i32 width) {
+#pragma unroll
+    for (int down = 0; down < kUnitsDown; ++down) {
+#pragma unroll
+      for (int piece = 0; piece < kPiecesHeld; ++piece) {
+        const i64 line = start(down * 16 + Unit::row(lane, piece));
+#pragma unroll
+        for (int slice = 0; slice < kSlices; ++slice) {
+          const i32 depth = chunk_of(lane, piece, slice) * 8;
+          queries[down][slice][piece] = depth < width ? load<16>(buffer, line + depth) : Words{};
+        }
+      }
+    }
+  }
+
+  __device__ __attribute__((always_inline)) void multiply_keys(Scores& scores,
+                                                               const char* lines) const {
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+#pragma unroll
+      for (int unit = 0; unit < kKeyUnits; ++unit) {
+        Words pieces[kPiecesHeld];
+#pragma unroll
+        for (int piece = 0; piece < kPiecesHeld; ++piece) {
+          const u32 place =
+              in_lines<kKeyPitch>(Unit::row(lane, piece), chunk_of(lane, piece, slice));
+          pieces[piece] = *(const Words*)(lines + unit * 16 * kKeyPitch + place);
+        }
+#pragma unroll
+        for (int down = 0; down < kUnitsDown; ++down) {
+          multiply_queries(scores[down][unit], queries[down][slice], pieces);
+        }
+      }
+    }
+  }
+
+  __device__ __attribute__((always_inline)) void add_values(Sums& sums, const Scores& weights,
+                                                            const char* lines) const {
+#pragma unroll
+    for (int key = 0; key < kWaveKeys; key += kUnitDepth) {
+      Words operands[kUnitsDown][kPiecesHeld];
+#pragma unroll
+      for (int down = 0; down < kUnitsDown; ++down) {
+        pack_operand(operands[down], weights[down] + key / 16, lane);
+      }
+#pragma unroll
+      for (int unit = 0; unit < kChannelUnits; ++unit) {
+        Words pieces[kPiecesHeld];
+#pragma unroll
+        for (int piece = 0; piece < kPiecesHeld; ++piece) {
+          pieces[piece] =
+              value_piece<kValuePitch>(lines + key * kValuePitch, unit * 16, lane, piece);
+        }
+#pragma unroll
+        for (int down = 0; down < kUnitsDown; ++down) {
+          multiply_queries(sums[down][unit], operands[down], pieces);
+        }
+      }
+    }
+  }
+};
