@@ -65,8 +65,6 @@ struct Batch {
   RemoteKernels remote_emulated{options, emulator_for_cpu(), sources, fast_math};
 };
 
-}
-
 /// One wanted binary, and the ways to get it.
 class Request {
  public:
