@@ -5,12 +5,22 @@ import pytest
 SCALE = "def scale(x: f32[N, 64], k: f32):\n    return x * k\n"
 
 
-@pytest.mark.parametrize("subcommand", ["run", "emit", "tune", "bench", "devices"])
-def test_help_and_the_manual_have_every_flag(kiln, root, subcommand):
+@pytest.mark.parametrize(
+    ("subcommand", "page"),
+    [
+        *((name, "command") for name in ("run", "emit", "tune", "bench", "devices")),
+        ("compile", "precompiling"),
+        ("inspect", "precompiling"),
+        ("profile", "profiling"),
+        ("cache", "cache"),
+        ("serve", "service"),
+    ],
+)
+def test_help_and_the_manual_have_every_flag(kiln, root, subcommand, page):
     assert f"  {subcommand} " in kiln("--help").stdout
     flags = set(re.findall(r"--[a-z-]+", kiln(subcommand, "--help").stdout))
     assert "--json" in flags
-    manual = (root / "docs/command.md").read_text()
+    manual = "".join((root / f"docs/{name}.md").read_text() for name in {"command", page})
     assert [flag for flag in flags if flag not in manual] == []
 
 

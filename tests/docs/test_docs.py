@@ -129,8 +129,37 @@ def test_commands(kiln, program, build, monkeypatch, page):
         pytest.skip("\nskipped: ".join(left_out))
 
 
+def without_listings(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def links(page):
+    """The file and the anchor of each link within the project."""
+    prose = re.sub(r"`.*?`", "", without_listings(page), flags=re.DOTALL)
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        yield (page.parent / file).resolve() if file else page, anchor
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", without_listings(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, anchor in links(page):
+        assert file.exists()
+        assert not anchor or anchor in anchors(file), file
+
+
+def test_the_readme_lists_every_page():
+    readme, *pages = PAGES
+    assert set(pages) - {file for file, _ in links(readme)} == set()
+
+
+def test_every_option_is_described():
+    header = (ROOT / "include/kiln/options.hpp").read_text()
+    options = re.findall(r"std::optional<.*> (\w+);", header)
+    page = (ROOT / "docs/options.md").read_text()
+    assert options
+    assert [name for name in options if f"| `{name}` | `KILN_{name.upper()}` |" not in page] == []

@@ -1,4 +1,4 @@
-// docs/embedding.md says how to run this under ThreadSanitizer.
+// docs/contributing.md says how to run this under ThreadSanitizer.
 #include <atomic>
 #include <latch>
 #include <random>
