@@ -155,12 +155,17 @@ std::string Runner::metrics() const {
   for (const auto& [name, tensor] : tensors) {
     bytes += storage_bytes(tensor.dtype(), tensor.size());
   }
-  const MemoryUsage memory = failure().empty() ? memory_usage(device_) : MemoryUsage();
-  const std::size_t limit = memory.limit.has_value() ? *memory.limit : 0;
+  std::size_t used = 0;
+  std::size_t limit = 0;
+  if (failure().empty()) {
+    const MemoryUsage memory = memory_usage(device_);
+    used = memory.used;
+    limit = memory.limit.value_or(0);
+  }
   return metric_text("kiln_launches_total", "Kernels launched.", statistics().launches) +
          metric_text("kiln_resident_tensors", "Named tensors on the device.", tensors.size()) +
          metric_text("kiln_resident_bytes", "Their size.", bytes) +
-         metric_text("kiln_device_memory_bytes", "Device memory in use.", memory.used) +
+         metric_text("kiln_device_memory_bytes", "Device memory in use.", used) +
          metric_text("kiln_device_memory_limit_bytes", "Its limit.", limit);
 }
 
