@@ -9,7 +9,7 @@
 #include "base/immortal.hpp"
 #include "base/plan.hpp"
 #include "runtime/access.hpp"
-#include "runtime/host_stream.hpp"
+#include "runtime/host_device.hpp"
 
 namespace kiln::fuzz {
 namespace {

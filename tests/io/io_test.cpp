@@ -1,6 +1,5 @@
 // The library's side of the data files. tests/cli holds the formats against NumPy and safetensors.
 #include "kiln/io.hpp"
-#include "base/shape.hpp"
 
 #include <doctest/doctest.h>
 
@@ -13,6 +12,7 @@
 #include "base/elements.hpp"
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/shape.hpp"
 #include "runtime/io/array.hpp"
 #include "tests/support/environment.hpp"
 #include "tests/support/search.hpp"
@@ -21,6 +21,7 @@ namespace kiln {
 namespace {
 
 namespace fs = std::filesystem;
+using test::has;
 
 class Files {
  protected:

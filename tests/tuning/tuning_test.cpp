@@ -183,7 +183,7 @@ TEST_CASE_FIXTURE(OwnStore, "a winner serves its class of sizes, while it makes 
   replace_in_file(tuning.file, R"("winner_source": ")", R"("winner_source": "0)");
   CHECK(plan_for(100).starts_with(untuned + "not tuned"));
   write_file(tuning.file, "{");
-  CHECK(has(standard_error_of([&] { CHECK(plan_for(100) == untuned); }), tuning.file));
+  CHECK(has(standard_error_of([&] { CHECK(plan_for(100) == untuned); }), tuning.file.string()));
 }
 
 TEST_CASE_FIXTURE(OwnStore, "a function that was called with views is made again after tuning") {
@@ -236,6 +236,8 @@ TEST_SUITE("no device") {
     const detail::TuningRecord record = store.read(subject).value_or(detail::TuningRecord());
     CHECK(record.function == "layer");
     CHECK(record.winner_source == "4567cdef");
+    CHECK(record.target == "sm_90a");
+    CHECK(record.processors == 132);
     REQUIRE(record.choices.size() == 2);
     CHECK(record.choices[0].problem == "matmul of bf16 into [M, 96], over 64");
     CHECK(record.choices[0].winner == "large tiles");
