@@ -14,6 +14,7 @@
 #include "tests/fuzz/helpers.hpp"
 #include "tests/fuzz/inert_device.hpp"
 #include "tests/fuzz/targets.hpp"
+#include "tests/support/kernel_parameters.hpp"
 
 namespace kiln::fuzz {
 namespace {
@@ -63,7 +64,7 @@ void call_function(const Bundle& bundle, const std::string& name) {
 void launch_kernel(const Kernel& kernel) {
   static const std::array<std::byte, 1 << 15> zeros = {};
   std::vector<KernelArgument> arguments;
-  for (const KernelParameter& parameter : kernel.prepare(inert_device())) {
+  for (const KernelParameter& parameter : test::parameters_of(kernel, kSeedTarget)) {
     parameter.type_name();
     if (parameter.kind == KernelParameter::Kind::number) {
       arguments.emplace_back(1);

@@ -8,6 +8,7 @@
 
 #include "base/dtype.hpp"
 #include "base/error.hpp"
+#include "base/shape.hpp"
 #include "runtime/io/npy.hpp"
 #include "runtime/io/safetensors.hpp"
 #include "tests/fuzz/helpers.hpp"
@@ -17,7 +18,7 @@ namespace kiln::fuzz {
 namespace {
 
 Tensor tensor_of(io::Array array) {
-  ensure(std::ssize(array.bytes) == storage_bytes(array.dtype, io::element_count(array.shape)),
+  ensure(std::ssize(array.bytes) == storage_bytes(array.dtype, element_count(array.shape)),
          "an array's bytes do not fit its shape");
   return std::move(array).to_tensor(Device("emu:sm_80"));
 }
