@@ -228,7 +228,7 @@ TEST_CASE_FIXTURE(Files, "every truncation is refused, and every flipped bit is 
         extension == ".npy" ? void(load_npy(file, cpu())) : void(load(file, cpu()));
       } catch (const Error& error) {
         CHECK(error.kind() == ErrorKind::io);
-        CHECK(has(error.what(), file));
+        CHECK(has(error.what(), file.string()));
         return false;
       }
       return true;
