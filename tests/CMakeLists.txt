@@ -35,6 +35,10 @@ target_link_libraries(kiln_test_support PUBLIC kiln_jit kiln_test_main)
 target_compile_definitions(kiln_test_support
                            PRIVATE KILN_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
+# Apart from the rest, since it replaces operator new in each program that links it.
+add_library(kiln_test_allocations OBJECT support/allocations/count.cpp)
+target_include_directories(kiln_test_allocations PRIVATE ${PROJECT_SOURCE_DIR})
+
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(file ${folders})
   cmake_path(GET file PARENT_PATH folder)

@@ -16,7 +16,7 @@ endfunction()
 kiln_test_program(hsa_violations violations kiln_jit hsa_double)
 over_double(hsa_violations test_hsa_violations)
 
-kiln_test_program(hip_device device kiln_jit)
+kiln_test_program(hip_device device kiln_jit kiln_test_allocations)
 over_double(device_hip_double test_hip_device)
 add_test(NAME device_hip_0 COMMAND test_hip_device)
 set_tests_properties(device_hip_0 PROPERTIES SKIP_RETURN_CODE 77)

@@ -1,41 +1,8 @@
-// A warm call allocates nothing. This file replaces the program's operator new, to count.
-#include <cstdlib>
-#include <new>
-
+// A warm call allocates nothing.
 #include "kiln/kiln.h"
 #include "tests/jit/helpers.hpp"
+#include "tests/support/allocations/count.hpp"
 #include "tests/support/environment.hpp"
-
-namespace {
-
-thread_local std::int64_t allocations = 0;
-
-}  // namespace
-
-[[gnu::noinline]] void* operator new(std::size_t bytes) {
-  ++allocations;
-  if (void* memory = std::malloc(std::max<std::size_t>(bytes, 1))) {
-    return memory;
-  }
-  throw std::bad_alloc();
-}
-
-// AddressSanitizer's own would not go through the one above, and could not be freed by those below.
-void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  try {
-    return operator new(bytes);
-  } catch (const std::bad_alloc&) {
-    return nullptr;
-  }
-}
-
-[[gnu::noinline]] void operator delete(void* memory) noexcept {
-  std::free(memory);
-}
-
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept {
-  std::free(memory);
-}
 
 namespace kiln::test {
 namespace {
@@ -43,11 +10,11 @@ namespace {
 template <class Action>
 std::int64_t allocations_when_warm(const Action& action) {
   action();
-  const std::int64_t before = allocations;
-  for (int i = 0; i < 10; ++i) {
-    action();
-  }
-  return allocations - before;
+  return allocations_of([&] {
+    for (int i = 0; i < 10; ++i) {
+      action();
+    }
+  });
 }
 
 }  // namespace

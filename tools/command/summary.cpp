@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/elements.hpp"
+#include "runtime/io/element_text.hpp"
 
 namespace kiln::command {
 namespace {
@@ -15,15 +16,9 @@ constexpr std::int64_t kShownAtEachEnd = 3;
 
 /// Floats get the fewest digits that read back as the same f32 or f64.
 std::string text_of(Scalar value) {
-  if (value.dtype == boolean) {
-    return value.bits != 0 ? "True" : "False";
-  }
-  if (is_integer(value.dtype)) {
-    return value.dtype == u64 ? fmt::to_string(value.bits) : fmt::to_string(value.to_integer());
-  }
   const double number = value.to_double();
-  if (std::isnan(number)) {
-    return "nan";
+  if (!is_float(value.dtype) || !std::isfinite(number)) {
+    return runtime::scalar_text(value);
   }
   return value.dtype == f64 ? fmt::to_string(number) : fmt::to_string(static_cast<float>(number));
 }

@@ -15,48 +15,8 @@
 #include "runtime/registry.hpp"
 #include "runtime/replayer.hpp"
 #include "tests/amd/hip_kernels.hpp"
+#include "tests/support/allocations/count.hpp"
 #include "tests/support/failures.hpp"
-
-namespace {
-
-thread_local int* allocation_count = nullptr;
-
-bool is_inside_hsa() {
-  std::array<void*, 32> frames = {};
-  const int depth = backtrace(frames.data(), frames.size());
-  return std::any_of(frames.begin(), frames.begin() + depth, [](void* frame) {
-    Dl_info info = {};
-    return dladdr(frame, &info) != 0 &&
-           std::string_view(info.dli_fname).find("libhsa-runtime64") != std::string_view::npos;
-  });
-}
-
-}  // namespace
-
-void* operator new(std::size_t bytes) {
-  if (allocation_count != nullptr && !is_inside_hsa()) {
-    ++*allocation_count;
-  }
-  void* memory = std::malloc(bytes);
-  return memory != nullptr ? memory : throw std::bad_alloc();
-}
-
-// AddressSanitizer's own would not go through the one above, and could not be freed by those below.
-void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  try {
-    return operator new(bytes);
-  } catch (const std::bad_alloc&) {
-    return nullptr;
-  }
-}
-
-[[gnu::noinline]] void operator delete(void* memory) noexcept {
-  std::free(memory);
-}
-
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept {
-  std::free(memory);
-}
 
 namespace kiln::test {
 namespace {
@@ -68,6 +28,16 @@ using Words = std::vector<std::uint32_t>;
 constexpr std::uint32_t kThreads = 64;
 /// Enough for the host to run well ahead of the device.
 constexpr std::uint32_t kManyBlocks = 512;
+
+bool is_inside_hsa() {
+  std::array<void*, 32> frames = {};
+  const int depth = backtrace(frames.data(), frames.size());
+  return std::any_of(frames.begin(), frames.begin() + depth, [](void* frame) {
+    Dl_info info = {};
+    return dladdr(frame, &info) != 0 &&
+           std::string_view(info.dli_fname).find("libhsa-runtime64") != std::string_view::npos;
+  });
+}
 
 runtime::Device& gpu() {
   constexpr int kSkipStatus = 77;
@@ -151,11 +121,7 @@ TEST_CASE("a launch allocates nothing") {
   const StreamPointer stream = gpu().create_stream();
   const auto kernel = load("append");
   Counters counters(stream, 1);
-  int allocations = 0;
-  allocation_count = &allocations;
-  counters.append(*stream, *kernel, 300);
-  allocation_count = nullptr;
-  CHECK(allocations == 0);
+  CHECK(allocations_of([&] { counters.append(*stream, *kernel, 300); }, is_inside_hsa) == 0);
   CHECK(counters.are_right(*stream));
 }
 
