@@ -24,7 +24,7 @@ struct TuningRecord {
   std::string function;  ///< For people.
   std::vector<Choice> choices;
   std::string winner_source;  ///< A hash of what the winners generated when they were checked.
-  /// What a bundle must plan for if this is to apply. Older files lack both.
+  /// What a bundle must plan for if this is to apply. A file may lack both.
   std::string target;
   int processors = 0;
 };
