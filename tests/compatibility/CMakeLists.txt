@@ -2,4 +2,7 @@ if(NOT KILN_CPU)
   return()
 endif()
 
-kiln_python_test(compatibility)
+add_executable(operation_table operation_table.cpp)
+target_link_libraries(operation_table PRIVATE kiln_jit)
+
+kiln_python_test(compatibility LOADS_KILN)

@@ -74,6 +74,9 @@ def cpp() -> Iterator[str]:
 
 
 def parameters(function: object) -> Iterator[str]:
+    # The extension's functions describe themselves only as text, with "arg" for what has no name.
+    for signature, *_ in getattr(function, "__nb_signature__", ()):
+        yield from (f"{name}=" for name in re.findall(r"(?:\(|, )(?!arg\d*:)(\w+):", signature))
     if not inspect.isfunction(function):
         return
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
@@ -86,7 +89,7 @@ def parameters(function: object) -> Iterator[str]:
 
 
 def python() -> Iterator[str]:
-    """The package's names and parameters. Its table of operations is that of program text."""
+    """The package's names and parameters."""
     sys.path.insert(0, str(BUILD / "python"))
     import kiln
 
@@ -99,6 +102,22 @@ def python() -> Iterator[str]:
     for name, value in found.items():
         yield name
         yield from (f"{name}({parameter})" for parameter in parameters(value))
+
+
+def text() -> Iterator[str]:
+    """Operations, with each parameter's names and place, and whether it may be left out.
+
+    The primitives are among them, since a record of usage holds its programs in those.
+    """
+    for name, *listed in map(str.split, output(BUILD / "bin/operation_table").splitlines()):
+        yield name
+        for place, parameter in enumerate(listed):
+            names = parameter.rstrip("?.")
+            yield from (f"{name}({place}: {each})" for each in names.split("|"))
+            if "?" in parameter:
+                yield f"{name}({place}) may be left out"
+            if "..." in parameter:
+                yield f"{name}({place}) takes several"
 
 
 def options() -> Iterator[str]:
@@ -123,7 +142,9 @@ def keys(value: object, path: str) -> Iterator[str]:
 def command() -> Iterator[str]:
     """Each subcommand's flags, and the keys of its JSON."""
     for name in sorted({"serve", *(report.split()[0] for report in REPORTS)}):
-        for flags in re.findall(r"^ +((?:-\w, *)?-[-\w]+)", output(COMMAND, name, "--help"), re.MULTILINE):
+        for flags in re.findall(
+            r"^ +((?:-\w, *)?-[-\w]+)", output(COMMAND, name, "--help"), re.MULTILINE
+        ):
             yield from (f"{name} {flag.strip()}" for flag in flags.split(","))
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "p.kiln").write_text("def f(x: f32[N, 64], w: f32[64, 64]): return x @ w")
@@ -153,7 +174,7 @@ def service() -> Iterator[str]:
             server.terminate()
 
 
-SURFACES = {lister.__name__: lister for lister in (c, cpp, python, options, command, service)}
+SURFACES = {lister.__name__: lister for lister in (c, cpp, python, text, options, command, service)}
 
 
 def released(name: str) -> set[str]:

@@ -3,12 +3,15 @@
 tests/bundle/fixture_test.cpp and tests/tuning open the stored files of version 1.
 """
 
+import re
 import subprocess
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 from surface import BUILD, RELEASED, SURFACES, released
+
+SYNTAX = RELEASED / "syntax.kiln"
 
 
 @pytest.mark.parametrize("name", SURFACES)
@@ -27,6 +30,15 @@ def test_the_released_cpp_names_compile(root, cxx):
 
 def test_the_released_names_of_the_prelude_compile(kiln):
     assert kiln.json("emit", RELEASED / "prelude.cu", "--target", "cpu")["signatures"]
+
+
+@pytest.mark.parametrize("function", re.findall(r"^def (\w+)\(\)", SYNTAX.read_text(), re.M))
+def test_the_released_syntax_keeps_its_meaning(kiln, function):
+    kiln("run", f"{SYNTAX}:{function}", "--device=cpu", "-o", "pairs.safetensors")
+    results = load_file("pairs.safetensors")
+    assert results
+    for first in range(0, len(results), 2):
+        assert results[f"out{first}"].tolist() == results[f"out{first + 1}"].tolist(), first // 2
 
 
 def test_a_record_of_version_1_gives_a_bundle_that_serves_its_calls(kiln, root, monkeypatch):
