@@ -67,7 +67,7 @@ void* Client::allocate(hsa_amd_memory_pool_t pool) const {
 
 hsa_executable_t Client::load(hsa_agent_t agent) const {
   hsa_executable_t loaded = {};
-  hsa_executable_create_alt(HSA_PROFILE_BASE, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, nullptr,
+  hsa_executable_create_alt(HSA_PROFILE_BASE, HSA_DEFAULT_FLOAT_ROUNDING_MODE_NEAR, nullptr,
                             &loaded);
   hsa_executable_load_agent_code_object(loaded, agent, reader, nullptr, nullptr);
   return loaded;
