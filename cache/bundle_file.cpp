@@ -51,6 +51,14 @@ std::string frame_of(std::string_view part) {
 
 }  // namespace
 
+void check_is_not_bundle(std::string_view text, std::string_view name) {
+  // A program may start with the same word, but has no zero byte.
+  if (text.starts_with(kBundleMagic) && text.find('\0') != std::string_view::npos) {
+    fail(ErrorKind::argument, "{}: this is a compiled bundle, but a program's source is needed",
+         name);
+  }
+}
+
 int BundleWriter::add(std::string_view part) {
   const auto [entry, is_new] = numbers_.try_emplace(Key::of(std::array{part}), frames_.size());
   if (is_new) {

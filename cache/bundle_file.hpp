@@ -17,6 +17,9 @@ namespace kiln::cache {
 
 inline constexpr std::uint32_t kBundleVersion = 1;
 
+/// Throws if `text`, which was given as a program's source, is a bundle.
+void check_is_not_bundle(std::string_view text, std::string_view name);
+
 class BundleWriter {
  public:
   /// The part's number. Equal parts are stored once.

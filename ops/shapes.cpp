@@ -80,8 +80,10 @@ ir::Indices broadcast_shapes(const ir::Indices& a, const ir::Indices& b) {
     const ir::Index& left = a[a.size() - back];
     const ir::Index& right = b[b.size() - back];
     if (!is_single(left) && !is_single(right) && !may_match(left, right)) {
-      reject(ErrorKind::shape, "the shapes do not broadcast: sizes {} and {} differ",
-             left.to_string(), right.to_string());
+      const bool is_named = !left.constant() || !right.constant();
+      reject(ErrorKind::shape, "the shapes do not broadcast: sizes {} and {} differ{}",
+             left.to_string(), right.to_string(),
+             is_named ? "; if they are always equal, give both axes one name" : "");
     }
     const bool takes_right = is_single(right) ? left == 1 : is_single(left) || right.constant();
     shape[shape.size() - back] = takes_right ? right : left;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "cache/bundle_file.hpp"
 #include "ir/text/printer.hpp"
 #include "ir/verify.hpp"
 #include "jit/bundle/targets.hpp"
@@ -93,6 +94,7 @@ class InputReader {
   }
 
   void read_programs(const BundleInput& input) {
+    cache::check_is_not_bundle(input.text, input.file_name);
     const std::vector<std::string> names =
         input.function.empty() ? ops::runnable_functions(input.text, input.file_name)
                                : std::vector{input.function};

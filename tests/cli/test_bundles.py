@@ -127,12 +127,19 @@ def test_progress_shows_on_a_terminal(kiln, program):
     assert kiln(*words).stderr == ""
 
 
+@pytest.mark.parametrize("line", ["emit", "tune", "compile --target cpu -o y.kpack"])
+def test_a_bundle_is_not_taken_for_source(kiln, program, line):
+    kiln("compile", program("KILNPACK = 1\n" + NORM), "--target", "cpu", "-o", "x.kpack")
+    assert kiln.error(*line.split(), "x.kpack").startswith("x.kpack: this is a compiled bundle")
+
+
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
         ("p.kiln", 2, "--target is required"),
         ("p.kiln --target cpu --dim N=9..1", 2, "the range is empty"),
         ("p.kiln --target cpu --dim N=1..", 2, "a whole number"),
+        ("p.kiln --target cpu --dim N=1-64", 2, "--dim N=MIN..MAX"),
         ("p.kiln --target cpu --in-place x=0", 2, "a whole number"),
         ("p.kiln --target sm_12", 1, "unknown target 'sm_12'"),
         ("p.kiln --target cpu --dim M=1..2", 1, "no program has a dimension 'M'"),

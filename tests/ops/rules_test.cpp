@@ -89,6 +89,8 @@ TEST_CASE("shapes that do not fit") {
       "x: f32[N, 6], y: f32[M, 6], z: f32[2, 3], i: i64[2]",
       {
           {"x + y", "add(f32[N, 6], f32[M, 6]): the shapes do not broadcast: sizes N and M differ"},
+          {"x + z[:, :1]",
+           "sizes N and 2 differ; if they are always equal, give both axes one name"},
           {"z.reshape(4, -1)", "reshape(f32[2, 3]): 6 elements do not fill the shape [4, -1]"},
           {"z.reshape(-1, -1)", "only one size may be -1"},
           {"transpose(z, (0, 0))", "axis 0 is given twice"},

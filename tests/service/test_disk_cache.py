@@ -45,7 +45,7 @@ def test_a_bad_size_deletes_nothing(kiln, run, monkeypatch):
     assert "--size" in kiln.error("cache", "prune", "--size", "lots", status=2)
     kiln.error("cache", "clear", "--size", "1M", status=2)
     assert "stats" in kiln.error("cache", "tidy", status=2)
-    kiln.error("cache", status=2)
+    assert "stats, verify, prune or clear" in kiln.error("cache", status=2)
     monkeypatch.setenv("KILN_CACHE_SIZE", "lots")
     assert "KILN_CACHE_SIZE" in kiln.error("cache", "prune")
     assert len(entries()) == 1

@@ -66,6 +66,7 @@ def test_bad_requests_are_told_what_is_wrong(serve):
         (given, {"arg.k": 1, "keep.out0": "a/b"}, "can't name"),
         (given, {"arg.k": 1, "keep.out0": "y", "keep.out1": "y"}, "two results"),
         (given, {"arg.k": 1, "funtion": "f"}, "no field 'funtion'"),
+        (given, {"k": 1}, "no field 'k'; it has fast_math, arg.NAME, use.NAME"),
         (given, {"arg.k": 1, "function": "other"}, "other"),
         ({"x": X, "w": W[:4]}, {"arg.k": 1}, "should be f32[8]"),
         ({"x": X.astype(np.float64), "w": W}, {"arg.k": 1}, "f64"),

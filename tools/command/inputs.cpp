@@ -111,6 +111,11 @@ void check_names(const ir::Graph& graph, const Options& options) {
   }
   if (!unknown.empty()) {
     const auto& [name, value] = *unknown.begin();
+    const std::vector<std::string> dimensions = dimension_names(graph);
+    if (std::ranges::find(dimensions, name) != dimensions.end()) {
+      fail(ErrorKind::argument, "{0}={1}: '{0}' is a dimension, so write --dim {0}={1}", name,
+           value);
+    }
     fail(ErrorKind::argument, "{0}={1}: there is no parameter '{0}' in {2}", name, value,
          signature_of(graph));
   }

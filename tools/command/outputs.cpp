@@ -101,9 +101,9 @@ std::string result_name(std::size_t number) {
 void check_output_count(std::span<const std::string> paths, std::size_t results) {
   if (!paths.empty() && !is_safetensors(paths.front()) && paths.size() != results) {
     fail(ErrorKind::argument,
-         "the number of -o is {}, but that of the program's results is {}; give one -o X.npy for "
-         "each, or one -o X.safetensors for all",
-         paths.size(), results);
+         "the program has {} result{}, but -o names {} file{}; give one -o X.npy for each "
+         "result, or one -o X.safetensors for all",
+         results, results == 1 ? "" : "s", paths.size(), paths.size() == 1 ? "" : "s");
   }
 }
 

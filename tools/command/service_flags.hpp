@@ -34,10 +34,12 @@ inline void add_seconds(CLI::App& app, const std::string& flag, std::chrono::sec
 inline void add_cache_flags(CLI::App& cache, Options& options) {
   cache.add_option("action", options.cache_action, "What to do")
       ->type_name("ACTION")
-      ->check(CLI::IsMember({"stats", "verify", "prune", "clear"}))
-      ->required();
+      ->check(CLI::IsMember({"stats", "verify", "prune", "clear"}));
   add_size(cache, "--size", options.cache_size, "How much prune leaves (default: KILN_CACHE_SIZE)");
   cache.callback([&options] {
+    if (options.cache_action.empty()) {
+      throw CLI::ValidationError("expected an action: stats, verify, prune or clear");
+    }
     if (options.cache_size && options.cache_action != "prune") {
       throw CLI::ValidationError("--size", "only prune takes it");
     }

@@ -69,10 +69,11 @@ void read_compile_words(const Words& words, Options::Compile& compile) {
   }
   for (const auto& [name, range] : split_assignments(words.ranges, "--dim NAME=MIN..MAX")) {
     const std::size_t dots = range.find("..");
-    const auto min = counting_number<std::int64_t>(range.substr(0, dots), "--dim " + name);
+    const std::string what = fmt::format("each end of --dim {}=MIN..MAX", name);
+    const auto min = counting_number<std::int64_t>(range.substr(0, dots), what);
     const auto max = dots == std::string::npos
                          ? min
-                         : counting_number<std::int64_t>(range.substr(dots + 2), "--dim " + name);
+                         : counting_number<std::int64_t>(range.substr(dots + 2), what);
     if (min > max) {
       throw UsageError(fmt::format("--dim {}={}: the range is empty", name, range));
     }

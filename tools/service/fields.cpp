@@ -1,5 +1,7 @@
 #include "tools/service/fields.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cctype>
 
@@ -18,6 +20,7 @@ Fields::Fields(std::vector<http::Field> fields, std::string_view main)
 }
 
 std::vector<http::Field> Fields::take_all(std::string_view name) {
+  known_.emplace_back(name);
   std::vector<http::Field> taken;
   std::vector<http::Field> rest;
   for (http::Field& field : fields_) {
@@ -56,6 +59,7 @@ bool Fields::take_flag(std::string_view name) {
 }
 
 std::map<std::string, std::string> Fields::take_family(std::string_view prefix) {
+  known_.push_back(std::string(prefix) + "NAME");
   std::map<std::string, std::string> family;
   const auto belongs = [&](const http::Field& field) { return field.name.starts_with(prefix); };
   for (const http::Field& field : fields_) {
@@ -69,7 +73,9 @@ std::map<std::string, std::string> Fields::take_family(std::string_view prefix) 
 
 void Fields::refuse_leftovers() const {
   if (!fields_.empty()) {
-    refuse(kBadRequest, "this route has no field '{}'", io::excerpt(fields_.front().name));
+    const std::string known = known_.empty() ? "none" : fmt::to_string(fmt::join(known_, ", "));
+    refuse(kBadRequest, "this route has no field '{}'; it has {}",
+           io::excerpt(fields_.front().name), known);
   }
 }
 

@@ -30,6 +30,7 @@ class Fields {
 
  private:
   std::vector<http::Field> fields_;
+  std::vector<std::string> known_;  ///< The names that the route has asked for.
 };
 
 /// A name for an uploaded file that is safe in messages and holds no folder, or else `otherwise`.
