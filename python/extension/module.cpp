@@ -74,7 +74,14 @@ void bind_process(nb::module_& module) {
       .def_ro("compiled", &Statistics::compiled)
       .def_ro("cache_hits", &Statistics::cache_hits)
       .def_ro("variants", &Statistics::variants)
-      .def_ro("compiler_seconds", &Statistics::compiler_seconds);
+      .def_ro("compiler_seconds", &Statistics::compiler_seconds)
+      .def("__repr__", [](const Statistics& counts) {
+        return nb::str(
+                   "Statistics(launches={}, compiled={}, cache_hits={}, variants={}, "
+                   "compiler_seconds={:.3f})")
+            .format(counts.launches, counts.compiled, counts.cache_hits, counts.variants,
+                    counts.compiler_seconds);
+      });
   module.def("statistics", statistics, "What this process has done so far.");
 }
 

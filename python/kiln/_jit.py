@@ -43,6 +43,10 @@ def _is_result(value: object) -> bool:
     return isinstance(value, Expr) or _is_input(value)
 
 
+def _is_mapping_of(option: object, kind: type) -> bool:
+    return isinstance(option, Mapping) and all(isinstance(each, kind) for each in option.values())
+
+
 class Jitted(Function):
     """What `jit` makes of a Python function."""
 
@@ -81,6 +85,10 @@ class Jitted(Function):
     def _check_options(self) -> None:
         if unknown := self._options.keys() - CompileOptions.__annotations__.keys():
             raise TypeError(f"jit has no option {unknown.pop()!r}")
+        if not _is_mapping_of(self._dynamic, Mapping):
+            raise TypeError("dynamic must name each axis, as in {'x': {0: 'rows'}}")
+        if not _is_mapping_of(self._in_place, str):
+            raise TypeError("in_place must give each result a parameter, as in {0: 'weights'}")
         for name in (*self._dynamic, *self._static, *self._in_place.values()):
             if name not in self._parameters:
                 raise TypeError(f"{self._name} has no parameter {name!r}")

@@ -38,7 +38,11 @@ def _export_as_numpy_would(array: Any, stream: int | None) -> Export:
 
 
 def _numpy_dtype(dtype: DType) -> Any:
-    module = importlib.import_module("ml_dtypes" if dtype in BEYOND_NUMPY else "numpy")
+    try:
+        module = importlib.import_module("ml_dtypes" if dtype in BEYOND_NUMPY else "numpy")
+    except ModuleNotFoundError as error:
+        error.add_note(f"A NumPy array of {common_name(dtype)} needs it: pip install {error.name}")
+        raise
     return importlib.import_module("numpy").dtype(getattr(module, common_name(dtype)))
 
 

@@ -221,6 +221,17 @@ def test_calls_keep_nothing():
     assert sys.getallocatedblocks() < blocks + 100
 
 
+def test_a_result_that_numpy_lacks_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+    with pytest.raises(ImportError, match="float8_e5m2 needs it: pip install ml_dtypes"):
+        kiln.jit(lambda x: x.astype(kiln.f8e5m2))(draw(4))
+
+
+def test_statistics_show_their_counts():
+    counts = kiln.statistics()
+    assert f"(launches={counts.launches}, compiled={counts.compiled}," in repr(counts)
+
+
 def test_precompiling_explaining_and_tuning():
     product = kiln.jit(lambda a, b: a @ b, dynamic={"a": {0: "m"}})
     a, b = draw(3, 4), draw(4, 4)

@@ -196,6 +196,11 @@ def test_wrong_options_and_stray_values():
         kiln.jit(lambda x: x, static=["y"])
     with pytest.raises(TypeError, match="no option 'fastmath'"):
         kiln.jit(lambda x: x, fastmath=True)
+    for dynamic in ({"x": [0]}, ["x"]):
+        with pytest.raises(TypeError, match="dynamic must name each axis"):
+            kiln.jit(lambda x: x, dynamic=dynamic)
+    with pytest.raises(TypeError, match="in_place must give each result a parameter"):
+        kiln.jit(lambda x: x, in_place=["x"])
     with pytest.raises(ValueError, match="name of a dimension"):
         kiln.jit(lambda x: x, dynamic={"x": {0: "n]): pass"}})
     with pytest.raises(ValueError, match="no axis 1"):
