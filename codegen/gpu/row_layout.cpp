@@ -192,15 +192,13 @@ class LayoutChooser {
   void hold_in_sub_wave(const Index& vectors, int slots, int vectors_each) {
     const bool fixed = vectors.constant().has_value();
     const bool are_few = !layout_.ragged && assumptions_.at_most(vectors, kFewVectors);
-    const bool has_narrow_vectors = layout_.lanes < vector_lanes(body_);
-    // Instructions bound a revisited row that is ragged or has narrow vectors, so each size of team
-    // and count of slots is worth a binary.
-    const bool counts_slots = fixed || (revisits_rows_ && (layout_.ragged || has_narrow_vectors));
-    // Any other kernel for a named width has all its slots whatever the width, so it does best to
-    // fill them.
-    const int narrowest_with_slots = counts_slots || are_few ? kCoalescedTeam : 2;
+    // A kernel for a named width has all its slots whatever the width, so it does best to fill
+    // them.
+    const int narrowest_with_slots = fixed || are_few ? kCoalescedTeam : 2;
     const int narrowest = layout_.ragged ? 2 * layout_.lanes : 1;
     const int widest = are_few ? kFewVectors : target_.wave;
+    // An idle slot costs a ragged row that is revisited so much that each count is worth a binary.
+    const bool counts_slots = fixed || (layout_.ragged && revisits_rows_);
     Index team = narrowest;
     for (int size = narrowest; size < widest; size *= 2) {
       const int room = size * (size < narrowest_with_slots ? 1 : slots);
@@ -215,8 +213,9 @@ class LayoutChooser {
     }
     layout_.held = true;
     // Blocks start only so fast, so with narrow vectors each needs more threads.
-    layout_.threads = std::int64_t{kSubWaveBlockThreads} * (has_narrow_vectors ? 2 : 1);
-    layout_.team = counts_slots ? team : launch_value(team, widest, vectors);
+    layout_.threads =
+        std::int64_t{kSubWaveBlockThreads} * (layout_.lanes < vector_lanes(body_) ? 2 : 1);
+    layout_.team = launch_value(team, widest, vectors);
     layout_.slots = are_few ? 1 : needed;
     const bool has_many_rows =
         size_of(body_.rows).range().max > std::int64_t{target_.processors} * kMaxThreads;
