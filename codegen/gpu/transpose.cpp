@@ -103,9 +103,12 @@ class TransposeSchedule {
     const int sector = kSectorBytes / dtype_bytes(result.dtype);
     const ir::Axes outer(body_.rows.begin(), body_.rows.end() - 1);
     Assumptions& assumptions = program_.assumptions();
+    // A named row that is written without vectors shares one binary, however short it is.
+    const bool at_any_length = !extent(write_).constant() && write_.lanes == 1;
     if (result.aligned && write_.length >= kFewestToSkew * sector &&
         substitute(start, variables_of(outer), Indices(outer.size())).is_uniform() &&
-        !assumptions.at_most(extent(write_), std::int64_t{kFewestToSkew} * write_.length) &&
+        (at_any_length ||
+         !assumptions.at_most(extent(write_), std::int64_t{kFewestToSkew} * write_.length)) &&
         !assumptions.divisible(start, sector)) {
       skew_ = sector;
       row_start_ = start;

@@ -67,7 +67,8 @@ TEST_CASE("transposes") {
 
 TEST_CASE("transposes into long rows that start between sectors") {
   Program named("x: f32[R, C]", "x.T");
-  for (const auto& [rows, columns] : {std::pair{319, 70}, {314, 9}, {324, 64}}) {
+  for (const auto& [rows, columns] :
+       {std::pair{319, 70}, {314, 9}, {324, 64}, {17, 70}, {63, 20}}) {
     named.check_random({{"R", rows}, {"C", columns}});
   }
   Program("x: bf16[2, 639, 72], b: bf16[639]", "transpose(x, (0, 2, 1)) + b").check_random();
