@@ -127,6 +127,20 @@ class Prover {
   int fuel_ = 48;
 };
 
+// Whether `margin()` is never negative. If it or a bound of it overflows, that proves nothing.
+template <class Margin>
+bool proves_margin(const Margin& margin) {
+  try {
+    return Prover().non_negative(margin());
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+bool provably_at_most(const Index& a, const Index& b) {
+  return proves_margin([&] { return b - a; });
+}
+
 }  // namespace
 
 Range operator+(Range a, Range b) {
@@ -149,22 +163,18 @@ Range quotient_range(Range a, Range positive) {
 }
 
 bool provably_non_negative(const Index& a) {
-  try {
-    return Prover().non_negative(a);
-  } catch (const Error&) {
-    return false;  // A bound overflowed, so it proves nothing.
-  }
+  return proves_margin([&]() -> const Index& { return a; });
 }
 
 bool provably_less(const Index& a, const Index& b) {
-  return a.range().max < b.range().min || provably_non_negative(add_plainly(b, a, -1) - 1);
+  return a.range().max < b.range().min || proves_margin([&] { return add_plainly(b, a, -1) - 1; });
 }
 
 Index min(const Index& a, const Index& b) {
-  if (provably_non_negative(b - a)) {
+  if (provably_at_most(a, b)) {
     return a;
   }
-  if (provably_non_negative(a - b)) {
+  if (provably_at_most(b, a)) {
     return b;
   }
   const Range range = {std::min(a.range().min, b.range().min),
@@ -174,10 +184,10 @@ Index min(const Index& a, const Index& b) {
 }
 
 Index max(const Index& a, const Index& b) {
-  if (provably_non_negative(a - b)) {
+  if (provably_at_most(b, a)) {
     return a;
   }
-  if (provably_non_negative(b - a)) {
+  if (provably_at_most(a, b)) {
     return b;
   }
   // Slicing a slice clamps a size that is clamped already, and the inner bound then does nothing.

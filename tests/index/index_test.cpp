@@ -227,5 +227,13 @@ TEST_CASE("overflow is an error") {
   CHECK_THROWS_AS(Index(std::int64_t{1} << 62) * Index::symbol("N") * 4, Error);
 }
 
+TEST_CASE("a comparison whose difference overflows proves nothing, and is no error") {
+  const Index far_below = Index::symbol("N") + Range().min;
+  CHECK(!provably_less(far_below, 0));
+  const auto five = [](const Atom& /*symbol*/) { return 5; };
+  CHECK(evaluate(min(far_below, 0), five) == Range().min + 5);
+  CHECK(evaluate(max(far_below, 0), five) == 0);
+}
+
 }  // namespace
 }  // namespace kiln::ir
