@@ -3,8 +3,13 @@
 
 #include <future>
 
+#include "base/sanitizers.hpp"
 #include "host_kernel.hpp"
 #include "kiln/error.hpp"
+
+#if KILN_ADDRESS_SANITIZER
+#include <sanitizer/lsan_interface.h>
+#endif
 
 namespace kiln::test {
 namespace {
@@ -21,6 +26,14 @@ std::string compile_body(const std::string& body, const std::string& declaration
                                    declarations + "\ndefine void @f(ptr %p) {\n" + body +
                                    "\nret void }",
                                "verify", target, runtime::LlvmOutput::object);
+}
+
+// Nothing that LLVM held at a fatal error can be freed (see FatalError), so here alone it may leak.
+void cause_fatal_error() {
+#if KILN_ADDRESS_SANITIZER
+  const __lsan::ScopedDisabler may_leak;
+#endif
+  compile_body("call void @llvm.nvvm.barrier0()");
 }
 
 Value sequence(Builder& b, int lanes) {
@@ -45,8 +58,7 @@ TEST_CASE("LLVM's failures are errors, and it works afterwards") {
   CHECK(runtime::llvm_identity().starts_with("LLVM 19."));
   CHECK_THROWS_WITH_AS(compile_body("nonsense"), Contains("expected instruction"), Error);
   CHECK_THROWS_WITH_AS(compile_body("%a = add i32 %a, 1"), Contains("own value"), Error);
-  CHECK_THROWS_WITH_AS(compile_body("call void @llvm.nvvm.barrier0()"), Contains("Cannot select"),
-                       Error);
+  CHECK_THROWS_WITH_AS(cause_fatal_error(), Contains("Cannot select"), Error);
   CHECK_THROWS_AS(runtime::LoadedObject("not an object file", "f"), Error);
   const std::string unresolved = compile_body("call void @absent()", "declare void @absent()");
   CHECK_THROWS_WITH_AS(runtime::LoadedObject(unresolved, "f"), Contains("absent"), Error);
