@@ -29,7 +29,7 @@ void parse_text(std::string_view input) {
   }
 }
 
-/// A program for each expression of a fixture, which between them use every operation.
+/// A program for each expression of a fixture.
 void add_fixture_programs(std::string_view name, Inputs& programs) {
   const std::string path = fmt::format("tests/fixtures/{}.safetensors", name);
   const io::SafetensorsFile file(path, source_file(path));
@@ -48,12 +48,24 @@ void add_fixture_programs(std::string_view name, Inputs& programs) {
   }
 }
 
+/// The mutator takes its words from the seeds, so this comment lets it call every operation.
+std::string program_naming_every_operation() {
+  std::string program = "def f(x: f32[N]): return x  #";
+  for (const ir::text::Operation& operation : ops::text_library().operations) {
+    program += fmt::format(" {} {}", operation.name, operation.parameters);
+  }
+  return program;
+}
+
 Inputs text_seeds() {
   Inputs programs = source_files("examples", ".kiln");
-  for (const std::string& program : source_files("bench/programs", ".kiln")) {
-    programs.push_back(program);
-    programs.push_back(ir::print_program(ops::parse_program(program, "seed.kiln")));
+  for (const std::string_view folder : {"bench/programs", "tests/fuzz/programs"}) {
+    for (const std::string& program : source_files(folder, ".kiln")) {
+      programs.push_back(program);
+      programs.push_back(ir::print_program(ops::parse_program(program, "seed.kiln")));
+    }
   }
+  programs.push_back(program_naming_every_operation());
   for (const std::string_view name : {"operations", "attention", "convolution"}) {
     add_fixture_programs(name, programs);
   }
