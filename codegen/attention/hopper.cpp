@@ -28,7 +28,7 @@ struct WarpGroupShape {
   static constexpr int kPanel = 64;
   static constexpr int kMostTileRegisters = 176;
   static constexpr int kMostSharedBytes = 227 * 1024;
-  static constexpr int kPatchAndBarrierBytes = 32 * 1024 + 256;
+  static constexpr int kPatchAndBarrierBytes = 8 * matmul::Patch::bytes_for(4 * kPanel) + 256;
 
   int depth;
   int channels;

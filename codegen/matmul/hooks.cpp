@@ -66,7 +66,7 @@ Patch::Patch(const Problem& problem, int columns) : columns(columns) {
                         points * lanes * body.cost() > kMostUnrolledCost)) {
     points /= 2;
   }
-  bytes = kRows * columns * sum_bytes;
+  bytes = bytes_for(columns * sum_bytes);
 }
 
 void Patch::define(Definitions& definitions) const {

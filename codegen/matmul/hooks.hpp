@@ -37,6 +37,9 @@ struct Patch {
 
   Patch(const Problem& problem, int columns);
 
+  /// With its padding.
+  static constexpr int bytes_for(int row_bytes) { return (kRows + 1) * row_bytes; }
+
   /// Adds its constants and its template.
   void define(Definitions& definitions) const;
 

@@ -262,6 +262,7 @@ KILN_INLINE void fill_patch(char* patch, const Sum (&sums)[kSlabSums], int first
     Sum first, second;
   };
   const u32 lane = threadIdx.x % kWave;
+  char* own = (char*)in_patch(patch, lane / 4, lane % 4 * 2);
 #pragma unroll
   for (int column = 0; column < kPatchWidth; column += 8) {
     const int in_tile =
@@ -269,8 +270,7 @@ KILN_INLINE void fill_patch(char* patch, const Sum (&sums)[kSlabSums], int first
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int first = in_tile / 2 + 2 * half;
-      *(Pair*)in_patch(patch, lane / 4 + 8 * half, column + lane % 4 * 2) = {sums[first],
-                                                                             sums[first + 1]};
+      *(Pair*)in_patch(own, 8 * half, column) = {sums[first], sums[first + 1]};
     }
   }
 }
