@@ -1,6 +1,7 @@
 #include "codegen/matmul/hopper.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
@@ -27,7 +28,6 @@ constexpr int kConsumerWarps = 8;
 constexpr int kSharedBytes = 227 * 1024;
 constexpr int kBarrierBytes = 256;
 constexpr int kMostStages = 12;
-constexpr int kPatchWidth = 64;
 constexpr int kBandRows = 2048;
 
 bool is_fp8(DType dtype) {
@@ -121,8 +121,8 @@ class HopperLaunch {
   }
 
   int patch_columns() const {
-    const int widest = kPatchWidth / problem_.products();
-    return shape_.columns % widest == 0 ? widest : widest / 2;
+    const int widest = HopperShape::kPatchWidth / problem_.products();
+    return std::gcd(shape_.columns, widest);
   }
 
   int rows_loaded() const {

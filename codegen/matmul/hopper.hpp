@@ -10,6 +10,7 @@ namespace kiln::codegen::matmul {
 struct HopperShape {
   static constexpr int kSlabRows = 64;
   static constexpr int kStepBytes = 128;
+  static constexpr int kPatchWidth = 64;  ///< Where it divides the tile's.
 
   int slabs = 1;    ///< That one warp group has.
   int columns = 0;  ///< Of each product.

@@ -19,27 +19,35 @@ constexpr int kMostRegistersOfGroup = 192;
 constexpr int kMostHaloLines = 1408;
 
 // The model's constants are a least-squares fit to the times of many tiles on many shapes.
-// One step takes the longest, softly, of multiplying, reading shared memory and loading.
-constexpr double kReadClocks = 0.953;       // For a line that an instruction reads.
-constexpr double kLoadClocks = 1.43;        // For a line that the block needs.
-constexpr double kSharedLoadShare = 0.447;  // Of that, if the cluster shares it.
-constexpr double kStraddlingCost = 2;       // More, if it lies across cache lines.
-constexpr double kRunsCost = 0.128;         // More multiplying, for fp8's sums in runs.
-constexpr double kIdleRelief = 0.517;       // The clock and the caches do better with fewer blocks.
-constexpr double kStepClocks = 133;
+// One step takes the longest, softly, of multiplying and of three limits on loading its lines.
+constexpr double kIssueClocks = 1.9;        // For a line that the block asks for.
+constexpr double kStraddlingClocks = 2.85;  // More, if it lies across cache lines.
+constexpr double kWindowClocks = 1.44;      // More, if it is a pixel.
+constexpr double kMulticastClocks = 2.42;   // For a line that the cluster shares.
+// The L2 cache's time for a line, with every multiprocessor busy. Neighbours have the same columns.
+constexpr double kLeftClocks = 2.39;
+constexpr double kRightClocks = 1.1;
+constexpr double kMissingCost = 0.557;  // More of that, for operands far larger than the cache.
+constexpr double kRunsCost = 0.0753;    // More multiplying, for fp8's sums in runs.
+constexpr double kIdleRelief = 0.367;   // The clock and the caches do better with fewer blocks.
+constexpr double kClusterClocks = 45.6;
 // The epilogue, for one element.
-constexpr double kFinishClocksPerByte = 0.0621;
-constexpr double kFinishClocksPerCostlyElement = 0.12;
-constexpr double kCrampedCost = 0.683;  // More of that, with few registers to spare.
-constexpr double kFinishClocksPerNarrowElement = 0.112;
-constexpr double kFinishInTurns = 1.08;   // With half the warps.
-constexpr double kFinishExposed = 0.378;  // What taking turns does not hide of it.
+constexpr double kFinishClocksPerByte = 0.0459;
+constexpr double kFinishClocksPerCostlyElement = 0.139;
+constexpr double kFinishClocksPerNarrowElement = 0.152;
+constexpr double kNarrowPatchCost = 0.22;  // More, if a warp stores parts of cache lines.
+constexpr double kFinishInTurns = 1.12;    // With half the warps.
+constexpr double kFinishExposed = 0.48;    // What taking turns does not hide of it.
+constexpr double kLastFinishCost = 0.395;  // More, when all the blocks store at once.
 // The launch.
-constexpr double kSpeed = 1.1;
-constexpr double kStartMicroseconds = 1.87;
-constexpr double kClusterMicroseconds = 0.275;
-constexpr double kClusterMemoryCost = 0.0637;
-constexpr double kCombineMicroseconds = 0.436;
+constexpr double kSpeed = 1.04;
+constexpr double kMemoryCost = 1.04;
+constexpr double kStartMicroseconds = 1.88;
+constexpr double kClusterMicroseconds = 0.104;
+constexpr double kCombineMicroseconds = 0.612;
+
+// The time in memory of operands that are far larger than the cache.
+constexpr double kLargeMicroseconds = 100;
 
 // An epilogue with an activation has about this many instructions, and more count as no worse.
 constexpr double kCostlyEpilogue = 6;
@@ -84,10 +92,12 @@ class HopperModel {
         memory_(memory_microseconds(problem)),
         partial_sums_(partial_sums_microseconds(problem)),
         straddling_{straddling(problem, 0), straddling(problem, 1)},
-        storing_(problem.epilogue_bytes() * kFinishClocksPerByte +
-                 (Patch(problem, 64).lanes == 1 ? kFinishClocksPerNarrowElement : 0)),
-        evaluating_(std::min(problem.epilogue_cost() / kCostlyEpilogue, 1.0) *
-                    kFinishClocksPerCostlyElement) {
+        finishing_(problem.epilogue_bytes() * kFinishClocksPerByte +
+                   (Patch(problem, HopperShape::kPatchWidth).lanes == 1
+                        ? kFinishClocksPerNarrowElement
+                        : 0) +
+                   std::min(problem.epilogue_cost() / kCostlyEpilogue, 1.0) *
+                       kFinishClocksPerCostlyElement) {
     for (int operand = 0; operand < problem.operands(); ++operand) {
       if (hopper_operand(problem, operand).is_staged) {
         staging_ += staging_microseconds(problem, operand, problem.input_dtype());
@@ -98,7 +108,7 @@ class HopperModel {
   void add_candidates(Candidates& candidates) const {
     for (const bool take_turns : {false, true}) {
       for (const int slabs : {1, 2, 4}) {
-        for (int columns = 32; columns <= kWidestInstruction; columns += 32) {
+        for (int columns = 32; columns <= kWidestInstruction; columns += 16) {
           for (const auto& [down, across] : {std::pair(1, 1), std::pair(2, 1), std::pair(1, 2)}) {
             add({slabs, columns, take_turns, down, across}, candidates);
             add({slabs, columns, take_turns, down, across, 1, true}, candidates);
@@ -136,7 +146,9 @@ class HopperModel {
   bool is_sensible(const HopperShape& shape) const {
     const int width = shape.columns * problem_.products();
     const int registers = (shape.slabs + (sums_in_runs_ ? 1 : 0)) * width / 2;
-    const int granule = right_along_depth_ ? 32 : 64;
+    // With one row of tiles, only their width can share the work out evenly.
+    const bool is_thin = sizes_.rows <= HopperShape::kSlabRows && problem_.products() == 1;
+    const int granule = !right_along_depth_ ? 64 : is_thin ? 16 : 32;
     const bool is_smallest = shape.slabs == 1 && (shape.take_turns || sums_in_runs_);
     return width <= kWidestInstruction && registers <= kMostRegistersOfGroup &&
            shape.columns % granule == 0 && !(sums_in_runs_ && shape.take_turns) &&
@@ -161,45 +173,49 @@ class HopperModel {
   }
 
   double step_clocks(const HopperShape& shape, double busy) const {
-    const auto load = [&](double lines, int sharers, int operand) {
-      return lines * (sharers > 1 ? kSharedLoadShare : 1) *
-             (1 + kStraddlingCost * straddling_[operand]) * kLoadClocks;
-    };
-    const double rows = shape.rows();
     const double width = shape.columns * problem_.products();
-    const double multiplying = rows * width / 32 * (sums_in_runs_ ? 1 + kRunsCost : 1);
-    const double reading =
-        rows / HopperShape::kSlabRows * (HopperShape::kSlabRows + width) * kReadClocks;
-    const double left_lines = shape.has_halo
-                                  ? 1.0 * lines_with_halo(shape) / boxes(shape).steps_served()
-                                  : shape.rows_loaded(rows_covered(shape));
-    const double loading =
-        load(left_lines, shape.cluster_columns, 0) + load(width, shape.cluster_rows, 1);
-    return soft_maximum(4, {multiplying * step_fill_, reading * step_fill_, loading}) *
+    const double height = shape.has_halo
+                              ? 1.0 * lines_with_halo(shape) / boxes(shape).steps_served()
+                              : shape.rows_loaded(rows_covered(shape));
+    const double multiplying =
+        shape.rows() * width / 32 * step_fill_ * (sums_in_runs_ ? 1 + kRunsCost : 1);
+    const double left = height / shape.cluster_columns;
+    const double right = width / shape.cluster_rows;
+    const double issuing = (left + right) * kIssueClocks +
+                           (left * straddling_[0] + right * straddling_[1]) * kStraddlingClocks +
+                           (problem_.image() != nullptr ? left * kWindowClocks : 0);
+    const double fetching = (left * kLeftClocks + right * kRightClocks) * busy *
+                            (1 + kMissingCost * std::min(memory_ / kLargeMicroseconds, 1.0));
+    const double sharing = kMulticastClocks * ((shape.cluster_columns > 1 ? height : 0) +
+                                               (shape.cluster_rows > 1 ? width : 0));
+    return soft_maximum(5, {multiplying, issuing, fetching, sharing}) *
                (1 - kIdleRelief * (1 - busy)) +
-           kStepClocks;
+           (shape.cluster() > 1 ? kClusterClocks : 0);
+  }
+
+  double finish_clocks(const HopperShape& shape) const {
+    const bool has_narrow_patch =
+        shape.columns * problem_.products() % HopperShape::kPatchWidth > 0;
+    const double element = shape.splits > 1 ? sizeof(float) * kFinishClocksPerByte : finishing_;
+    return shape.rows() * shape.columns * element * (has_narrow_patch ? 1 + kNarrowPatchCost : 1) *
+           (shape.take_turns ? kFinishInTurns : 1);
   }
 
   double microseconds(const HopperShape& shape) const {
-    const bool is_split = shape.splits > 1;
     const auto work = static_cast<double>(tiles(shape) * shape.splits);
     const double rounds = std::ceil(work / processors_);
     const double loop = static_cast<double>(ceil_div(steps_, shape.splits)) *
                         step_clocks(shape, work / rounds / processors_);
-    const bool is_cramped = shape.slabs * shape.columns * problem_.products() > kWidestInstruction;
-    const double element = storing_ + evaluating_ * (is_cramped ? 1 + kCrampedCost : 1);
-    const double finish = shape.rows() * shape.columns *
-                          (is_split ? sizeof(float) * kFinishClocksPerByte : element) *
-                          (shape.take_turns ? kFinishInTurns : 1);
-    const double later_round = shape.take_turns
+    const double finish = finish_clocks(shape);
+    const double last_round = loop + finish * (1 + kLastFinishCost);
+    const double other_round = shape.take_turns
                                    ? std::max(loop, (loop + finish) / 2) + kFinishExposed * finish
                                    : loop + finish;
     const double computing =
-        (loop + finish + (rounds - 1) * later_round) / kClocksPerMicrosecond / kSpeed;
-    const double clustered = shape.cluster() > 1 ? 1 : 0;
-    return staging_ + kStartMicroseconds + clustered * kClusterMicroseconds +
-           soft_maximum(3, {computing, memory_ * (1 + clustered * kClusterMemoryCost)}) +
-           (is_split ? kCombineMicroseconds + partial_sums_ * shape.splits : 0);
+        ((rounds - 1) * other_round + last_round) / kClocksPerMicrosecond / kSpeed;
+    return staging_ + kStartMicroseconds + (shape.cluster() > 1 ? kClusterMicroseconds : 0) +
+           soft_maximum(3, {computing, memory_ * kMemoryCost}) +
+           (shape.splits > 1 ? kCombineMicroseconds + partial_sums_ * shape.splits : 0);
   }
 
   const Problem& problem_;
@@ -212,9 +228,7 @@ class HopperModel {
   double memory_;
   double partial_sums_;
   std::array<double, 2> straddling_;
-  /// Clocks for one element.
-  double storing_;
-  double evaluating_;
+  double finishing_;  ///< Clocks for one element.
   double staging_ = 0;
 };
 
