@@ -89,8 +89,24 @@ int sum_registers(const Problem& problem, const TiledShape& shape) {
          problem.program().target().wave;
 }
 
-std::string definitions_of(const Problem& problem, const TiledShape& shape, const Patch& patch,
-                           int shared_bytes) {
+// On one of NVIDIA's multiprocessors. The more there are, the fewer registers each may have.
+int resident_blocks(const Problem& problem, const TiledShape& shape) {
+  const int sums = sum_registers(problem, shape);
+  const int waves = sums > 64 ? 8 : sums > 32 && shape.waves() <= 4 ? 12 : 16;
+  return waves / shape.waves();
+}
+
+Patch patch_of(const Problem& problem, const TiledShape& shape) {
+  return {problem, shape.wave_width / problem.products()};
+}
+
+// The patches take the place of the stages.
+int shared_bytes(const Problem& problem, const TiledShape& shape) {
+  return std::max(shape.stages * shape.stage_bytes(),
+                  shape.waves() * patch_of(problem, shape).bytes);
+}
+
+std::string definitions_of(const Problem& problem, const TiledShape& shape, const Patch& patch) {
   Definitions definitions(problem, dtype_read(problem, shape.unit));
   definitions.constant("kWavesDown", shape.waves_down);
   definitions.constant("kWavesAcross", shape.waves_across);
@@ -98,7 +114,7 @@ std::string definitions_of(const Problem& problem, const TiledShape& shape, cons
   definitions.constant("kStepBytes", shape.step_bytes);
   definitions.constant("kStageBytes", shape.stage_bytes());
   definitions.constant("kStages", shape.stages);
-  definitions.constant("kSharedBytes", shared_bytes);
+  definitions.constant("kSharedBytes", shared_bytes(problem, shape));
   definitions.constant("kLeftIsWindows", problem.image() != nullptr ? 1 : 0);
   patch.define(definitions);
   definitions.append(embedded::matmul_copy);
@@ -143,14 +159,14 @@ void launch(const Problem& problem, const TiledShape& shape, const Index& splits
   KernelWriter writer(problem.program(), problem.body(), "matmul");
   Builder& builder = writer.builder();
   IndexEmitter& indices = writer.indices();
-  const Patch patch(problem, shape.wave_width / problem.products());
-  const int shared_bytes =
-      std::max(shape.stages * shape.stage_bytes(), shape.waves() * patch.bytes);
+  writer.start_late();
+  const Patch patch = patch_of(problem, shape);
   const int threads = shape.waves() * writer.target().wave;
-  builder.kernel().definitions = definitions_of(problem, shape, patch, shared_bytes);
+  builder.kernel().definitions = definitions_of(problem, shape, patch);
   if (writer.target().backend == Backend::cuda) {
-    builder.kernel().min_blocks = (sum_registers(problem, shape) > 64 ? 256 : 512) / threads;
-    builder.kernel().dynamic_shared_bytes = writer.target().emulated ? 0 : shared_bytes;
+    builder.kernel().min_blocks = resident_blocks(problem, shape);
+    builder.kernel().dynamic_shared_bytes =
+        writer.target().emulated ? 0 : shared_bytes(problem, shape);
   }
 
   const ir::Axes batch = problem.batch();
@@ -231,14 +247,19 @@ double step_clocks(const Problem& problem, const TiledShape& shape) {
   const double terms = 1.0 * shape.rows() * shape.width() * shape.step_bytes / bytes;
   const double reading =
       shape.waves() * (shape.wave_rows + shape.wave_width) * shape.step_bytes / 128.0;
-  const double waiting =
-      shape.waves() * sum_registers(problem, shape) > 4 * kMostSumRegisters ? 500 : 30;
-  // A longer step than this, unrolled, outgrows the instruction cache.
-  constexpr int kMostTermsOfThread = 1024;
-  const bool is_long =
-      !shape.unit && terms > kMostTermsOfThread * shape.waves() * problem.program().target().wave;
-  return terms / (shape.unit ? shape.unit->terms_per_clock : 512 / bytes) * (is_long ? 1.1 : 1) +
+  const double waiting = shape.unit && resident_blocks(problem, shape) == 1 ? 250 : 30;
+  return terms / (shape.unit ? shape.unit->terms_per_clock : 512 / bytes) +
          (shape.unit ? 0.3 : 1) * reading + shape.stage_bytes() / 256.0 + waiting;
+}
+
+// The time that a multiprocessor takes over its blocks, counted in blocks. If the last of them are
+// few waves, it has nothing to do while they wait.
+double blocks_in_a_row(const Problem& problem, const TiledShape& shape, std::int64_t blocks) {
+  constexpr double kWavesToKeepBusy = 6;
+  const std::int64_t own = ceil_div(blocks, problem.program().target().processors);
+  const std::int64_t last = (own - 1) % resident_blocks(problem, shape) + 1;
+  return static_cast<double>(own - last) +
+         std::max(static_cast<double>(last), kWavesToKeepBusy / shape.waves());
 }
 
 bool fits(const Problem& problem, const TiledShape& shape) {
@@ -254,7 +275,7 @@ bool fits(const Problem& problem, const TiledShape& shape) {
   const bool is_rdna = target.backend == Backend::hip && target.generation >= 10;
   const int copy_registers = is_rdna ? 2 * shape.stage_bytes() / threads / 4 : 0;
   return is_even && sum_registers(problem, shape) + copy_registers <= kMostSumRegisters &&
-         shape.stages * shape.stage_bytes() <=
+         shared_bytes(problem, shape) <=
              shared_limit(target) - shared_bytes_for_checks(problem.program(), problem.body());
 }
 
@@ -285,11 +306,9 @@ void add_tiled_candidates(const Problem& problem, Candidates& candidates) {
       const std::int64_t steps = ceil_div(sizes.depth * dtype_bytes(dtype), step_bytes);
       for (const int splits : split_counts(problem, tiles, steps)) {
         shape.splits = splits;
-        const std::int64_t rounds = ceil_div(tiles * splits, target.processors);
-        // With few waves, a multiprocessor has nothing to do while they wait.
-        const double idling = std::max(1.0, 6.0 / static_cast<double>(rounds * shape.waves()));
-        const double clocks = static_cast<double>(rounds * (ceil_div(steps, splits) + 2)) *
-                              step_clocks(problem, shape) * idling;
+        const double clocks = blocks_in_a_row(problem, shape, tiles * splits) *
+                              static_cast<double>(ceil_div(steps, splits) + 2) *
+                              step_clocks(problem, shape);
         const double combining =
             splits == 1 ? 0 : kLaunchMicroseconds + splits * partial_sums_microseconds(problem);
         candidates.push_back({name_of(shape),

@@ -261,7 +261,8 @@ void KernelWriter::loop(const Index& begin, const Index& end, const Index& step,
 void KernelWriter::launch(const Index& blocks, const Index& threads, std::string schedule,
                           const std::function<void(const Index&)>& block_body) {
   builder_.kernel().max_threads = static_cast<int>(threads.range().max);
-  if (target().backend == Backend::cuda && target().generation >= 90 && !target().emulated) {
+  if (target().backend == Backend::cuda && target().generation >= 90 && !target().emulated &&
+      !starts_late_) {
     builder_.kernel().starts_early = true;
     builder_.foreign_statement("let_successor_start()", {});
     if (!awaits_predecessor_) {

@@ -63,6 +63,9 @@ class KernelWriter {
   /// Where it can, a kernel starts while the one before it is finishing, and its first act is to
   /// wait for that one. This says that its template will, after a prologue.
   void will_await_predecessor() { awaits_predecessor_ = true; }
+  /// Forgoes that. Blocks that start early go wherever there is room first, so a few long ones may
+  /// crowd onto some multiprocessors and leave the others idle.
+  void start_late() { starts_late_ = true; }
 
   /// Emits `block_body`, which gets the block's number, and adds the launch to the plan. Where the
   /// device can't start so many blocks, fewer take turns. `threads` is 1 on the CPU.
@@ -88,6 +91,7 @@ class KernelWriter {
   std::unordered_map<int, ir::Index> bypasses_;
   int fault_record_ = -1;
   bool awaits_predecessor_ = false;
+  bool starts_late_ = false;
 };
 
 }  // namespace kiln::codegen

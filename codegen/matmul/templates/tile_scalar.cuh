@@ -32,57 +32,50 @@ struct Elements {
   }
 
   // Product 0 is the left operand. A wave's columns of both products are side by side.
+  KILN_INLINE u32 spread(int product, u32 line) {
+    return product == 0 ? line : line / kPatchColumns * kPatchWidth + line % kPatchColumns;
+  }
+
   __device__ Sum* place(char* stage, int product, int copy) const {
-    const u32 own = line + copy % kLineCopies * kLinesAtOnce;
-    const u32 across = product == 0 ? own
-                                    : kTileRows + own / kPatchColumns * kPatchWidth +
-                                          (product - 1) * kPatchColumns + own % kPatchColumns;
-    return (Sum*)stage + (depth + copy / kLineCopies * kDepthsAtOnce) * kPitch + across;
+    Sum* first = (Sum*)stage + (depth * kPitch + spread(product, line));
+    return first + ((product == 0 ? 0 : kTileRows + (product - 1) * kPatchColumns) +
+                    copy / kLineCopies * kDepthsAtOnce * kPitch +
+                    spread(product, copy % kLineCopies * kLinesAtOnce));
   }
 
-  __device__ void start_one(char* stage, int product, int copy, const Sum* source, bool exists) {
-#ifdef KILN_COPIES_AHEAD
-    start_copy<sizeof(Sum)>((char*)place(stage, product, copy), source, exists ? sizeof(Sum) : 0);
-#else
-    held[copy] = exists ? *(const Sum*)address_of<sizeof(Sum)>(source, 0) : 0;
-#endif
-  }
-
-  template <bool kIsWhole, class Finder>
-  __device__ void start_windows(char* stage, const Lines<Sum>& lines, const Finder& find,
-                                i32 depth_done, i32 depth_left) {
+  // Starts one of so many parts of a stage, whose source `find` may change. Elements past the depth
+  // become zeros.
+  template <class Finder>
+  __device__ void start(char* stage, int product, int part, int parts, i32 depth_left,
+                        const Finder& find) {
 #pragma unroll
     for (int copy = 0; copy < kCopies; ++copy) {
-      const i32 own = depth + copy / kLineCopies * kDepthsAtOnce;
-      bool exists = kIsWhole || own < depth_left;
-      const Sum* source = find_in_windows(lines, find, line + copy % kLineCopies * kLinesAtOnce,
-                                          depth_done + own, exists);
-      start_one(stage, 0, copy, source, exists);
-    }
-  }
-
-  // Elements past the depth become zeros.
-  template <bool kIsWhole>
-  __device__ void start(char* stage, int product, i32 depth_left) {
-#pragma unroll
-    for (int copy = 0; copy < kCopies; ++copy) {
+      if (copy * parts / kCopies != part) {
+        continue;
+      }
       const int ahead = copy / kLineCopies * kDepthsAtOnce;
-      const bool exists = kIsWhole || (i32)depth + ahead < depth_left;
-      start_one(stage, product, copy, sources[copy % kLineCopies] + ahead * depth_stride, exists);
-    }
-#pragma unroll
-    for (const Sum*& source : sources) {
-      source += kStepDepth * depth_stride;
+      const Sum* source = sources[copy % kLineCopies] + ahead * depth_stride;
+      bool exists = (i32)depth + ahead < depth_left;
+      find(line + copy % kLineCopies * kLinesAtOnce, depth + ahead, source, exists);
+#ifdef KILN_COPIES_AHEAD
+      start_copy<sizeof(Sum)>((char*)place(stage, product, copy), source, exists ? sizeof(Sum) : 0);
+#else
+      held[copy] = exists ? *(const Sum*)address_of<sizeof(Sum)>(source, 0) : 0;
+#endif
     }
   }
 
-  __device__ void finish(char* stage, int product) const {
+  __device__ void finish(char* stage, int product) {
 #ifndef KILN_COPIES_AHEAD
 #pragma unroll
     for (int copy = 0; copy < kCopies; ++copy) {
       *place(stage, product, copy) = held[copy];
     }
 #endif
+#pragma unroll
+    for (const Sum*& source : sources) {
+      source += kStepDepth * depth_stride;
+    }
   }
 };
 
@@ -98,36 +91,30 @@ struct Copier {
                     i32 depth)
       : left(left), right(right), twin(twin), depth_left(depth) {}
 
-  template <bool kIsWhole, class Finder>
-  __device__ void start_all(char* stage, const Lines<Sum>& left_lines, const Finder& find) {
-    if constexpr (kLeftIsWindows) {
-      left.template start_windows<kIsWhole>(stage, left_lines, find, depth_done, depth_left);
-    } else {
-      left.template start<kIsWhole>(stage, 0, depth_left);
-    }
-    right.template start<kIsWhole>(stage, 1, depth_left);
-    if constexpr (kProducts == 2) {
-      twin.template start<kIsWhole>(stage, 2, depth_left);
-    }
-  }
-
   template <class Finder>
-  __device__ void start(char* stage, const Lines<Sum>& left_lines, const Finder& find) {
-    if (depth_left >= kStepDepth) {
-      start_all<true>(stage, left_lines, find);
-    } else {
-      start_all<false>(stage, left_lines, find);
+  __device__ void start(char* stage, int part, int parts, const Lines<Sum>& left_lines,
+                        const Finder& find) {
+    const auto as_it_is = [](i32, i32, const Sum*&, bool&) {};
+    left.start(stage, 0, part, parts, depth_left,
+               [&](i32 line, i32 depth, const Sum*& source, bool& exists) {
+                 if constexpr (kLeftIsWindows) {
+                   source = find_in_windows(left_lines, find, line, depth_done + depth, exists);
+                 }
+               });
+    right.start(stage, 1, part, parts, depth_left, as_it_is);
+    if constexpr (kProducts == 2) {
+      twin.start(stage, 2, part, parts, depth_left, as_it_is);
     }
-    depth_done += kStepDepth;
-    depth_left -= kStepDepth;
   }
 
-  __device__ void finish(char* stage) const {
+  __device__ void finish(char* stage) {
     left.finish(stage, 0);
     right.finish(stage, 1);
     if constexpr (kProducts == 2) {
       twin.finish(stage, 2);
     }
+    depth_done += kStepDepth;
+    depth_left -= kStepDepth;
   }
 };
 
@@ -168,31 +155,52 @@ KILN_INLINE i64 add_product(i64 sum, i64 a, i64 b) {
   return (u64)sum + (u64)a * (u64)b;
 }
 
-KILN_INLINE void multiply_stage(WaveSums& sums, const char* stage, u32 lane, u32 first_row,
-                                u32 first_column) {
-#pragma unroll
-  for (int depth = 0; depth < kStepDepth; ++depth) {
-    const Sum* left = (const Sum*)stage + depth * kPitch + first_row;
-    const Sum* right = (const Sum*)stage + depth * kPitch + kTileRows + first_column * kProducts;
-    SumRun<kRunRows> rows[kUnitsDown];
-    SumRun<kRunColumns> columns[kLaneColumns / kRunColumns];
+// A slice is one depth.
+constexpr int kSlices = kStepDepth;
+
+// Reads would queue behind a burst of so many copies. Loads into registers need the whole step.
+#ifdef KILN_COPIES_AHEAD
+constexpr int kCopyParts = kSlices - 1;
+#else
+constexpr int kCopyParts = 1;
+#endif
+
+struct Factors {
+  SumRun<kRunRows> rows[kUnitsDown];
+  SumRun<kRunColumns> columns[kLaneColumns / kRunColumns];
+};
+
+struct Reader {
+  u32 own_row;
+  u32 own_column;
+
+  __device__ Reader(u32 lane, u32 first_row, u32 first_column)
+      : own_row(first_row + row_of(lane, 0)),
+        own_column(first_column * kProducts + column_of(lane, 0)) {}
+
+  __device__ void read(Factors& factors, const char* stage, int slice) const {
+    const Sum* left = (const Sum*)stage + own_row + slice * kPitch;
+    const Sum* right = (const Sum*)stage + own_column + (slice * kPitch + kTileRows);
 #pragma unroll
     for (int run = 0; run < kUnitsDown; ++run) {
-      rows[run] = *(const SumRun<kRunRows>*)(left + row_of(lane, run * kRunRows));
+      factors.rows[run] = *(const SumRun<kRunRows>*)(left + row_of(0, run * kRunRows));
     }
 #pragma unroll
     for (int run = 0; run < kLaneColumns / kRunColumns; ++run) {
-      columns[run] = *(const SumRun<kRunColumns>*)(right + column_of(lane, run * kRunColumns));
+      factors.columns[run] = *(const SumRun<kRunColumns>*)(right + column_of(0, run * kRunColumns));
     }
-    // To and fro, so that each instruction shares an operand with the last.
+  }
+};
+
+// To and fro, so that each instruction shares an operand with the last.
+KILN_INLINE void multiply_slice(WaveSums& sums, const Factors& factors, int) {
 #pragma unroll
-    for (int i = 0; i < kUnitsDown * kRunRows * kLaneColumns; ++i) {
-      const int row = i / kLaneColumns;
-      const int column = row % 2 == 0 ? i % kLaneColumns : kLaneColumns - 1 - i % kLaneColumns;
-      sums[row][column] =
-          add_product(sums[row][column], rows[row / kRunRows].values[row % kRunRows],
-                      columns[column / kRunColumns].values[column % kRunColumns]);
-    }
+  for (int i = 0; i < kUnitsDown * kRunRows * kLaneColumns; ++i) {
+    const int row = i / kLaneColumns;
+    const int column = row % 2 == 0 ? i % kLaneColumns : kLaneColumns - 1 - i % kLaneColumns;
+    sums[row][column] =
+        add_product(sums[row][column], factors.rows[row / kRunRows].values[row % kRunRows],
+                    factors.columns[column / kRunColumns].values[column % kRunColumns]);
   }
 }
 

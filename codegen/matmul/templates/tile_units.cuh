@@ -42,11 +42,10 @@ struct Copier {
            copy * kLinesAtOnce * kStepBytes;
   }
 
-  // Bytes past the depth become zeros.
+  // Starts a whole stage, as there is just one part. Bytes past the depth become zeros.
   template <class Finder>
-  __device__ void start(char* stage, const Lines<Input>& left, const Finder& find) {
+  __device__ void start(char* stage, int, int, const Lines<Input>& left, const Finder& find) {
     const u32 valid = bytes_left < 0 ? 0 : bytes_left < 16 ? bytes_left : 16;
-    bytes_left -= kStepBytes;
 #pragma unroll
     for (int copy = 0; copy < kCopies; ++copy) {
       const Input* source = sources[copy];
@@ -64,13 +63,12 @@ struct Copier {
 #endif
       sources[copy] += kStepDepth;
     }
-    next_depth += kStepDepth;
   }
 
-  __device__ void finish(char* stage) const {
+  __device__ void finish(char* stage) {
 #ifndef KILN_COPIES_AHEAD
     const auto keep = [&](u32 word, int first_byte) {
-      const i32 valid = bytes_left + kStepBytes - first_byte;
+      const i32 valid = bytes_left - first_byte;
       return valid >= 4 ? word : valid <= 0 ? 0 : word & ((1u << 8 * valid) - 1);
     };
 #pragma unroll
@@ -80,42 +78,61 @@ struct Copier {
           Words{keep(words.x, 0), keep(words.y, 4), keep(words.z, 8), keep(words.w, 12)};
     }
 #endif
+    bytes_left -= kStepBytes;
+    next_depth += kStepDepth;
   }
 };
 
 using WaveSums = Sum[kUnitsDown][kUnitsAcross][Unit::kSums];
 
-KILN_INLINE void multiply_stage(WaveSums& sums, const char* stage, u32 lane, u32 first_row,
-                                u32 first_column) {
-  constexpr int kSlices = kChunks / Unit::kGroups;
-  const auto read = [&](u32 first_line, u32 line, u32 chunk) {
-    return *(const Words*)(stage + first_line * kStepBytes + in_stage(line, chunk));
-  };
+// A slice is a piece of depth for 16 of a wave's rows. The columns serve kUnitsDown slices in a
+// row.
+constexpr int kPieces = kChunks / Unit::kGroups;
+constexpr int kSlices = kPieces * kUnitsDown;
+constexpr int kCopyParts = 1;
+
+struct Factors {
+  Words rows[Unit::kRowsHeld];
+  Words columns[kUnitsAcross][Unit::kColumnsHeld];
+};
+
+struct Reader {
+  u32 lane;
+  u32 first_row;
+  u32 first_column;
+
+  __device__ Reader(u32 lane, u32 first_row, u32 first_column)
+      : lane(lane), first_row(first_row), first_column(first_column) {}
+
+  __device__ void read(Factors& factors, const char* stage, int slice) const {
+    const auto piece = [&](u32 first_line, u32 line, int held) {
+      const u32 chunk = Unit::group(lane, held) * kPieces + slice / kUnitsDown;
+      return *(const Words*)(stage + first_line * kStepBytes + in_stage(line, chunk));
+    };
+    const int down = slice % kUnitsDown;
 #pragma unroll
-  for (int slice = 0; slice < kSlices; ++slice) {
-    const auto chunk = [&](int held) { return Unit::group(lane, held) * kSlices + slice; };
-    Words columns[kUnitsAcross][Unit::kColumnsHeld];
+    for (int held = 0; held < Unit::kRowsHeld; ++held) {
+      factors.rows[held] = piece(first_row + down * 16, Unit::row(lane, held), held);
+    }
+    if (down > 0) {
+      return;
+    }
 #pragma unroll
     for (int across = 0; across < kUnitsAcross; ++across) {
       const int in_tile = across * 16 / kPatchColumns * kTileColumns + across * 16 % kPatchColumns;
 #pragma unroll
       for (int held = 0; held < Unit::kColumnsHeld; ++held) {
-        columns[across][held] =
-            read(kTileRows + first_column + in_tile, Unit::column(lane, held), chunk(held));
+        factors.columns[across][held] =
+            piece(kTileRows + first_column + in_tile, Unit::column(lane, held), held);
       }
     }
+  }
+};
+
+KILN_INLINE void multiply_slice(WaveSums& sums, const Factors& factors, int slice) {
 #pragma unroll
-    for (int down = 0; down < kUnitsDown; ++down) {
-      Words rows[Unit::kRowsHeld];
-#pragma unroll
-      for (int held = 0; held < Unit::kRowsHeld; ++held) {
-        rows[held] = read(first_row + down * 16, Unit::row(lane, held), chunk(held));
-      }
-#pragma unroll
-      for (int across = 0; across < kUnitsAcross; ++across) {
-        Unit::multiply(sums[down][across], rows, columns[across]);
-      }
-    }
+  for (int across = 0; across < kUnitsAcross; ++across) {
+    Unit::multiply(sums[slice % kUnitsDown][across], factors.rows, factors.columns[across]);
   }
 }
 

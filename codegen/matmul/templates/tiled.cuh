@@ -17,22 +17,41 @@ KILN_INLINE void tiled_matmul(const Lines<Input>& left, const Lines<Input>& righ
   Copier<Input> copier(left, right, twin, depth);
 #pragma unroll 1
   for (int stage = 0; stage < kStages - 1; ++stage) {
-    copier.start(memory + stage * kStageBytes, left, find);
-    commit_copies();
+    copier.start(memory + stage * kStageBytes, 0, 1, left, find);
     copier.finish(memory + stage * kStageBytes);
+    commit_copies();
   }
+  await_copies<kStages - 2>();
+
+  // A stage is multiplied in slices, each of which is read during the one before, across the
+  // barrier too. The copies start in the first kCopyParts of them.
+  const Reader reader(lane, first_row, first_column);
   WaveSums sums = {};
+  Factors next;
+  reader.read(next, memory, 0);
   u32 ready = 0;
   u32 vacant = (kStages - 1) * kStageBytes;
 #pragma unroll 1
   for (i32 done = 0; done < depth; done += kStepDepth) {
-    await_copies<kStages - 2>();
-    copier.start(memory + vacant, left, find);
-    commit_copies();
-    multiply_stage(sums, memory + ready, lane, first_row, first_column);
-    copier.finish(memory + vacant);
-    vacant = ready;
-    ready = ready == (kStages - 1) * kStageBytes ? 0 : ready + kStageBytes;
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+      const Factors factors = next;
+      if (slice + 1 < kSlices) {
+        reader.read(next, memory + ready, slice + 1);
+      }
+      if (slice < kCopyParts) {
+        copier.start(memory + vacant, slice, kCopyParts, left, find);
+      }
+      if (slice + 1 == kSlices) {
+        copier.finish(memory + vacant);
+        commit_copies();
+        await_copies<kStages - 2>();
+        vacant = ready;
+        ready = ready == (kStages - 1) * kStageBytes ? 0 : ready + kStageBytes;
+        reader.read(next, memory + ready, 0);
+      }
+      multiply_slice(sums, factors, slice);
+    }
   }
 
   // The loop is not unrolled, so that the epilogue is compiled once.
