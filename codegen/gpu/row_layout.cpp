@@ -175,14 +175,15 @@ class LayoutChooser {
     } else if (revisits_rows_ && is_fixed && fits(kUsualMaxThreads, most)) {
       hold_in_blocks(vectors, most, 1, kUsualMaxThreads);
     } else if (revisits_rows_ && target_.max_cluster > 1 &&
-               fits(target_.max_cluster * kUsualMaxThreads, most) &&
+               fits(target_.max_cluster * kMaxThreads, most) &&
                assumptions_.at_most(size_of(body_.rows),
                                     std::numeric_limits<int>::max() / target_.max_cluster)) {
       const std::int64_t blocks =
           is_fixed ? kiln::ceil_div(vectors.offset(), std::int64_t{kClusterBlockThreads} * most)
                    : target_.max_cluster;
-      hold_in_blocks(vectors, most, std::min(power_of_two_above(blocks), target_.max_cluster),
-                     kUsualMaxThreads);
+      hold_in_blocks(
+          vectors, most, std::min(power_of_two_above(blocks), target_.max_cluster),
+          fits(target_.max_cluster * kUsualMaxThreads, most) ? kUsualMaxThreads : kMaxThreads);
     } else {
       loop_in_block(kBlockThreads, usual);
     }

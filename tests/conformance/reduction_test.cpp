@@ -12,7 +12,7 @@ namespace kiln::test {
 namespace {
 
 constexpr std::initializer_list<std::int64_t> kWidths = {
-    1, 3, 31, 32, 33, 63, 64, 65, 257, 768, 1000, 4096, 4097, 20000, 50257, 131072};
+    1, 3, 31, 32, 33, 63, 64, 65, 257, 768, 1000, 4096, 4097, 20000, 50257, 131072, 151936};
 
 /// Enough rows to fill several blocks, while the whole stays small.
 std::int64_t rows_for(std::int64_t width) {
