@@ -8,14 +8,8 @@
 #include "codegen/attention/hooks.hpp"
 #include "codegen/custom/scalar_call.hpp"
 #include "codegen/matmul/unit.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view attention_flash;
-extern const std::string_view attention_scalars;
-extern const std::string_view attention_units;
-extern const std::string_view attention_wave;
-extern const std::string_view matmul_copy;
-}  // namespace kiln::embedded
+#include "embedded/attention.hpp"
+#include "embedded/matmul.hpp"
 
 namespace kiln::codegen::attention {
 namespace {

@@ -8,10 +8,7 @@
 #include "base/dtype.hpp"
 #include "codegen/attention/results.hpp"
 #include "codegen/custom/scalar_call.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view attention_hooks;
-}  // namespace kiln::embedded
+#include "embedded/attention.hpp"
 
 namespace kiln::codegen::attention {
 namespace {

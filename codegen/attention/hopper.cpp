@@ -8,12 +8,8 @@
 #include "codegen/attention/hooks.hpp"
 #include "codegen/matmul/wgmma.hpp"
 #include "codegen/schedule/walk.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view attention_hopper;
-extern const std::string_view matmul_hopper_instructions;
-extern const std::string_view matmul_patch;
-}  // namespace kiln::embedded
+#include "embedded/attention.hpp"
+#include "embedded/matmul.hpp"
 
 namespace kiln::codegen::attention {
 namespace {

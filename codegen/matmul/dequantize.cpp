@@ -1,8 +1,5 @@
 #include "codegen/matmul/dequantize.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view matmul_dequantize;
-}  // namespace kiln::embedded
+#include "embedded/matmul.hpp"
 
 namespace kiln::codegen::matmul {
 namespace {

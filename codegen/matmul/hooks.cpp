@@ -5,10 +5,7 @@
 #include "base/dtype.hpp"
 #include "codegen/schedule/point.hpp"
 #include "codegen/schedule/walk.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view matmul_patch;
-}  // namespace kiln::embedded
+#include "embedded/matmul.hpp"
 
 namespace kiln::codegen::matmul {
 namespace {

@@ -12,11 +12,7 @@
 #include "codegen/matmul/convolution.hpp"
 #include "codegen/matmul/hooks.hpp"
 #include "codegen/matmul/wgmma.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view matmul_hopper_instructions;
-extern const std::string_view matmul_hopper;
-}  // namespace kiln::embedded
+#include "embedded/matmul.hpp"
 
 namespace kiln::codegen::matmul {
 namespace {

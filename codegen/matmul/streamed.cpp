@@ -11,10 +11,7 @@
 #include "codegen/matmul/unit.hpp"
 #include "codegen/schedule/point.hpp"
 #include "codegen/schedule/walk.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view matmul_streamed;
-}  // namespace kiln::embedded
+#include "embedded/matmul.hpp"
 
 namespace kiln::codegen::matmul {
 namespace {

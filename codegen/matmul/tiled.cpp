@@ -9,14 +9,7 @@
 #include "codegen/matmul/convolution.hpp"
 #include "codegen/matmul/unit.hpp"
 #include "codegen/schedule/walk.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view matmul_copy;
-extern const std::string_view matmul_tile;
-extern const std::string_view matmul_tile_scalar;
-extern const std::string_view matmul_tile_units;
-extern const std::string_view matmul_tiled;
-}  // namespace kiln::embedded
+#include "embedded/matmul.hpp"
 
 namespace kiln::codegen::matmul {
 namespace {

@@ -1,13 +1,7 @@
 #include "codegen/matmul/unit.hpp"
 
 #include "base/dtype.hpp"
-
-namespace kiln::embedded {
-extern const std::string_view matmul_unit_common;
-extern const std::string_view matmul_unit_mfma;
-extern const std::string_view matmul_unit_nvidia;
-extern const std::string_view matmul_unit_wmma;
-}  // namespace kiln::embedded
+#include "embedded/matmul.hpp"
 
 namespace kiln::codegen::matmul {
 namespace {
