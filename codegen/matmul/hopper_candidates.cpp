@@ -20,31 +20,31 @@ constexpr int kMostHaloLines = 1408;
 
 // The model's constants are a least-squares fit to the times of many tiles on many shapes.
 // One step takes the longest, softly, of multiplying and of three limits on loading its lines.
-constexpr double kIssueClocks = 1.9;        // For a line that the block asks for.
-constexpr double kStraddlingClocks = 2.85;  // More, if it lies across cache lines.
-constexpr double kWindowClocks = 1.44;      // More, if it is a pixel.
-constexpr double kMulticastClocks = 2.42;   // For a line that the cluster shares.
+constexpr double kIssueClocks = 1.88;       // For a line that the block asks for.
+constexpr double kStraddlingClocks = 2.67;  // More, if it lies across cache lines.
+constexpr double kWindowClocks = 1.48;      // More, if it is a pixel.
+constexpr double kMulticastClocks = 2.43;   // For a line that the cluster shares.
 // The L2 cache's time for a line, with every multiprocessor busy. Neighbours have the same columns.
-constexpr double kLeftClocks = 2.39;
-constexpr double kRightClocks = 1.1;
-constexpr double kMissingCost = 0.557;  // More of that, for operands far larger than the cache.
-constexpr double kRunsCost = 0.0753;    // More multiplying, for fp8's sums in runs.
-constexpr double kIdleRelief = 0.367;   // The clock and the caches do better with fewer blocks.
-constexpr double kClusterClocks = 45.6;
+constexpr double kLeftClocks = 2.46;
+constexpr double kRightClocks = 1.34;
+constexpr double kMissingCost = 0.466;  // More of that, for operands far larger than the cache.
+constexpr double kRunsCost = 0.1;       // More multiplying, for fp8's sums in runs.
+constexpr double kIdleRelief = 0.309;   // The clock and the caches do better with fewer blocks.
+constexpr double kClusterClocks = 47.3;
 // The epilogue, for one element.
-constexpr double kFinishClocksPerByte = 0.0459;
-constexpr double kFinishClocksPerCostlyElement = 0.139;
-constexpr double kFinishClocksPerNarrowElement = 0.152;
-constexpr double kNarrowPatchCost = 0.22;  // More, if a warp stores parts of cache lines.
-constexpr double kFinishInTurns = 1.12;    // With half the warps.
-constexpr double kFinishExposed = 0.48;    // What taking turns does not hide of it.
-constexpr double kLastFinishCost = 0.395;  // More, when all the blocks store at once.
+constexpr double kFinishClocksPerByte = 0.047;
+constexpr double kFinishClocksPerCostlyElement = 0.148;
+constexpr double kFinishClocksPerNarrowElement = 0.163;
+constexpr double kNarrowPatchCost = 0.249;  // More, if a warp stores parts of cache lines.
+constexpr double kFinishInTurns = 1.11;     // With half the warps.
+constexpr double kFinishExposed = 0.416;    // What taking turns does not hide of it.
+constexpr double kLastFinishCost = 0.316;   // More, when all the blocks store at once.
 // The launch.
-constexpr double kSpeed = 1.04;
-constexpr double kMemoryCost = 1.04;
-constexpr double kStartMicroseconds = 1.88;
-constexpr double kClusterMicroseconds = 0.104;
-constexpr double kCombineMicroseconds = 0.612;
+constexpr double kSpeed = 1.05;
+constexpr double kMemoryCost = 1.07;
+constexpr double kStartMicroseconds = 1.87;
+constexpr double kClusterMicroseconds = 0.108;
+constexpr double kCombineMicroseconds = 0.605;
 
 // The time in memory of operands that are far larger than the cache.
 constexpr double kLargeMicroseconds = 100;
