@@ -21,7 +21,10 @@ using ir::Index;
 constexpr int kMostRows = 64;
 constexpr int kMostPieces = 4;
 constexpr double kBusyWaves = 48;  // On one multiprocessor, to hide the latency of loads.
-constexpr double kLeftBytesPerMicrosecond = 4e7;
+// How fast blocks read the left operand, if it stays in their multiprocessor's cache and if not.
+constexpr int kMostNearBytes = 64 * 1024;
+constexpr double kNearBytesPerMicrosecond = 4e7;
+constexpr double kFarBytesPerMicrosecond = 1.5e7;
 constexpr int kMostShareBytes = 40 * 1024;
 
 struct StreamedShape {
@@ -177,6 +180,9 @@ void add_for(const Problem& problem, bool swapped, Candidates& candidates) {
   }
   const auto rows = static_cast<int>(round_up(sizes.rows, Unit::kSide / 2));
   const double memory = memory_microseconds(problem);
+  const double left_rate = sizes.rows * sizes.depth * bytes <= kMostNearBytes
+                               ? kNearBytesPerMicrosecond
+                               : kFarBytesPerMicrosecond;
   for (const int columns : {16, 32, 64}) {
     for (const int waves : {4, 8, 16}) {
       for (const int unrolled : {4, 1}) {
@@ -192,7 +198,7 @@ void add_for(const Problem& problem, bool swapped, Candidates& candidates) {
         const double starving = std::max(1.0, std::sqrt(kBusyWaves / (share * waves)));
         const double unpacking = growth > 1.5 ? memory * std::ceil(share) / share / 2 : 0;
         const double microseconds = kLaunchMicroseconds + (memory + unpacking) * starving +
-                                    left_bytes / kLeftBytesPerMicrosecond + 0.02 * waves;
+                                    left_bytes / left_rate + 0.02 * waves;
         const StreamedShape shape = {rows, columns, waves, pieces, unrolled};
         candidates.push_back({name_of(unit, shape) + (swapped ? ", turned" : ""), microseconds,
                               [unit, shape, swapped](Problem own) {
