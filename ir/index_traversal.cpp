@@ -1,5 +1,6 @@
 // Walking, rewriting, evaluating and printing an Index.
 #include <algorithm>
+#include <limits>
 
 #include "base/arithmetic.hpp"
 #include "ir/index_internal.hpp"
@@ -71,7 +72,8 @@ std::string spell(const Atom& atom, bool alone) {
 
 void append_signed(std::string& text, std::int64_t coefficient, const std::string& factors) {
   std::string digits = std::to_string(coefficient);
-  if (coefficient < 0) {
+  // The lowest integer keeps its sign, since text would read its digits alone as a u64.
+  if (coefficient < 0 && coefficient != std::numeric_limits<std::int64_t>::min()) {
     digits.erase(0, 1);
     text += text.empty() ? "-" : " - ";
   } else if (!text.empty()) {

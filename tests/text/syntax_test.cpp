@@ -144,5 +144,13 @@ def f(x: f64[N, M], h: bf16[N], u: u64[N], w: i4[8]):
 )"));
 }
 
+TEST_CASE("a formula that holds the lowest integer prints as text that can be read") {
+  check_round_trip(parsed(R"(
+LOWEST = -9223372036854775808
+def f(x: f32[N, M]):
+    return x[:LOWEST], x[9223372036854775807], N + LOWEST * M, M + LOWEST * N, LOWEST * N + LOWEST
+)"));
+}
+
 }  // namespace
 }  // namespace kiln::test
