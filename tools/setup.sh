@@ -159,6 +159,8 @@ configure_sanitized() {
     -DKILN_SANITIZE=address,undefined -DKILN_FUZZER=ON "-DCMAKE_INCLUDE_PATH=$deps/cuda/include" \
     "-DOpenMP_CXX_FLAGS=$openmp" -DOpenMP_CXX_LIB_NAMES=gomp \
     "-DOpenMP_gomp_LIBRARY=$(g++ -print-file-name=libgomp.so)"
+  # hipRTC's LLVM gives its thread a signal stack, which the sanitizer would free as its own.
+  export ASAN_OPTIONS=${ASAN_OPTIONS:-use_sigaltstack=0}
   export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
   export LSAN_OPTIONS=${LSAN_OPTIONS:-suppressions=$root/tests/leaks.txt:print_suppressions=0}
 }
