@@ -25,10 +25,11 @@ void check_shape(const Indices& shape) {
   std::int64_t elements = 1;
   for (const Index& size : shape) {
     check_formula(size);
-    const std::int64_t known = size.constant().value_or(1);
-    if (known < 0) {
+    // The range spares most sizes the cost of a proof.
+    if (size.range().min < 0 && ir::provably_less(size, 0)) {
       reject(ErrorKind::shape, "the shape {} has a negative size", ir::to_string(shape));
     }
+    const std::int64_t known = size.constant().value_or(1);
     if (__builtin_mul_overflow(elements, std::max<std::int64_t>(known, 1), &elements)) {
       reject(ErrorKind::shape, "the shape {} has too many elements", ir::to_string(shape));
     }

@@ -106,6 +106,8 @@ TEST_CASE("shapes that do not fit") {
           {"take_along_axis(z, i)", "the indices must have rank 2, not 1"},
           {"topk(z, 4)", "the size of the result is 4, which is more than 3"},
           {"topk(z, -1)", "negative size"},
+          {"zeros(-N - 1)", "zeros: the shape [-N - 1] has a negative size"},
+          {"pad(z, -N - 1)", "negative size"},
           {"max_pool2d(z, 4)", "a window of 4 does not fit"},
           {"arange(0, 5, 0)", "the step must be a constant other than 0"},
       });
