@@ -163,7 +163,7 @@ Range quotient_range(Range a, Range positive) {
 }
 
 bool provably_non_negative(const Index& a) {
-  return proves_margin([&]() -> const Index& { return a; });
+  return proves_margin([margin = &a]() -> const Index& { return *margin; });
 }
 
 bool provably_less(const Index& a, const Index& b) {
