@@ -281,7 +281,10 @@ void KernelWriter::launch(const Index& blocks, const Index& threads, std::string
            const auto is_shared = [](const Buffer& buffer) {
              return buffer.space == Buffer::Space::shared;
            };
-           if (target().is_gpu() && std::ranges::any_of(builder_.kernel().buffers, is_shared)) {
+           // A template may have shared memory of its own.
+           const Kernel& kernel = builder_.kernel();
+           if (target().is_gpu() &&
+               (!kernel.definitions.empty() || std::ranges::any_of(kernel.buffers, is_shared))) {
              builder_.barrier();
            }
          });
