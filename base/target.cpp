@@ -72,6 +72,17 @@ std::string Target::identity() const {
                      shared_bytes, argument_bytes, cpu_model, cpu_features);
 }
 
+int Target::most_shared_bytes() const {
+  constexpr int kKibibyte = 1024;
+  if (backend == Backend::hip || generation == 75) {
+    return 64 * kKibibyte;
+  }
+  if (generation >= 90 && generation < 120) {
+    return 227 * kKibibyte;
+  }
+  return (generation == 80 || generation == 87 ? 163 : generation < 80 ? 96 : 99) * kKibibyte;
+}
+
 Target nvidia_target(int generation) {
   const bool hopper_or_later = generation >= 90;
   // The suffix unlocks the instructions that only Hopper has.

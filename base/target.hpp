@@ -27,6 +27,9 @@ struct Target {
 
   bool is_gpu() const { return backend != Backend::cpu; }
 
+  /// What a GPU's block may have of shared memory, static and dynamic together.
+  int most_shared_bytes() const;
+
   /// `name`, after "emu:" if it is emulated.
   std::string full_name() const;
 

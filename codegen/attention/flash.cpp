@@ -240,7 +240,7 @@ void add_flash_candidates(const Problem& problem, Candidates& candidates) {
                              : unit        ? kMostTileRegisters
                                            : kMostScalarTileRegisters;
   const int limit =
-      matmul::shared_limit(target) - shared_bytes_for_checks(problem.program(), problem.body());
+      target.most_shared_bytes() - shared_bytes_for_checks(problem.program(), problem.body());
   const int channels =
       static_cast<int>(round_up(problem.channel_bound(), unit ? Unit::kSide : target.wave));
   const int unit_depth = unit ? unit->groups * kVectorAlignment / dtype_bytes(dtype) : Unit::kSide;

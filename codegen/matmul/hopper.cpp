@@ -21,7 +21,6 @@ using ir::Index;
 
 constexpr int kThreads = 384;
 constexpr int kConsumerWarps = 8;
-constexpr int kSharedBytes = 227 * 1024;
 constexpr int kBarrierBytes = 256;
 constexpr int kMostStages = 12;
 constexpr int kBandRows = 2048;
@@ -31,8 +30,8 @@ bool is_fp8(DType dtype) {
 }
 
 int room_for_stages(const Problem& problem, const Patch& patch) {
-  return kSharedBytes - kBarrierBytes - kConsumerWarps * patch.bytes -
-         shared_bytes_for_checks(problem.program(), problem.body());
+  return problem.program().target().most_shared_bytes() - kBarrierBytes -
+         kConsumerWarps * patch.bytes - shared_bytes_for_checks(problem.program(), problem.body());
 }
 
 class HopperLaunch {

@@ -269,7 +269,8 @@ bool fits(const Problem& problem, const TiledShape& shape) {
   const int copy_registers = is_rdna ? 2 * shape.stage_bytes() / threads / 4 : 0;
   return is_even && sum_registers(problem, shape) + copy_registers <= kMostSumRegisters &&
          shared_bytes(problem, shape) <=
-             shared_limit(target) - shared_bytes_for_checks(problem.program(), problem.body());
+             target.most_shared_bytes() -
+                 shared_bytes_for_checks(problem.program(), problem.body());
 }
 
 }  // namespace

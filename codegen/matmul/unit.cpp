@@ -79,11 +79,4 @@ std::optional<Unit> unit_for(const Target& target, DType dtype, bool tf32) {
   return target.generation == 9 ? mfma_unit(target, dtype, tf32) : wmma_unit(target, dtype);
 }
 
-int shared_limit(const Target& target) {
-  if (target.backend == Backend::hip || target.generation < 80) {
-    return 64 * 1024;
-  }
-  return target.generation == 80 ? 163 * 1024 : target.generation == 90 ? 227 * 1024 : 99 * 1024;
-}
-
 }  // namespace kiln::codegen::matmul

@@ -26,7 +26,4 @@ struct Unit {
 std::optional<Unit> unit_for(const Problem& problem);
 std::optional<Unit> unit_for(const Target& target, DType dtype, bool tf32 = false);
 
-/// The shared memory that a block may have on every card of the generation.
-int shared_limit(const Target& target);
-
 }  // namespace kiln::codegen::matmul

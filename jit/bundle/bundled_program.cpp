@@ -183,13 +183,19 @@ std::string BundledProgram::difference(const codegen::Call& call, const Family& 
 
 std::optional<LoadedPlan> BundledProgram::find(const codegen::Call& call,
                                                runtime::Device& device) const {
+  return search(call, device).found;
+}
+
+BundledProgram::Search BundledProgram::search(const codegen::Call& call,
+                                              runtime::Device& device) const {
+  Search result;
   const Target& target = device.target();
+  // Code that was made for an older generation may need more than this one has.
+  const auto fits = [&](const plan::Launch& launch) {
+    return launch.dynamic_shared_bytes <= target.most_shared_bytes();
+  };
   bool has_rivals = false;
   for (const bundle::TargetPart* part : usable_on(target, function_.targets)) {
-    const bool is_foreign = part->target != bundle::stored_name(target);
-    const auto fits = [&](const plan::Launch& launch) {
-      return !is_foreign || bundle::fits_shared_memory(target, launch.dynamic_shared_bytes);
-    };
     for (const Family& family : contents_->families(function_, *part)) {
       if (!difference(call, family).empty()) {
         continue;
@@ -201,6 +207,7 @@ std::optional<LoadedPlan> BundledProgram::find(const codegen::Call& call,
         }
         bundle::StoredPlan stored = contents_->plan(function_, family, variant);
         if (!std::ranges::all_of(stored.plan.launches, fits)) {
+          result.lacked_shared_memory = true;
           continue;
         }
         LoadedPlan loaded = {std::move(stored.plan)};
@@ -213,12 +220,12 @@ std::optional<LoadedPlan> BundledProgram::find(const codegen::Call& call,
         }
         logging::debug("found {} for {} in {}", function_.name, part->target,
                        contents_->file().name());
-        return loaded;
+        return {std::move(loaded)};
       }
       has_rivals = true;
     }
   }
-  return std::nullopt;
+  return result;
 }
 
 std::vector<const bundle::TargetPart*> BundledProgram::require_targets(
@@ -236,10 +243,17 @@ std::vector<const bundle::TargetPart*> BundledProgram::require_targets(
 }
 
 LoadedPlan BundledProgram::require(const codegen::Call& call, runtime::Device& device) const {
-  if (std::optional<LoadedPlan> loaded = find(call, device)) {
-    return *std::move(loaded);
+  Search result = search(call, device);
+  if (result.found) {
+    return *std::move(result.found);
   }
   const bundle::TargetPart& part = *require_targets(device).front();
+  if (result.lacked_shared_memory) {
+    fail(ErrorKind::unavailable,
+         "{}: the kernels for {} in {} need more shared memory than {} has; compile it for {} too",
+         function_.name, part.target, contents_->file().name(), device.name(),
+         bundle::stored_name(device.target()));
+  }
   // The nearest family is one for any layout that places the results as the call does.
   const auto nearness = [&](const Family& family) {
     return std::pair(std::ranges::equal(family.results, call.results, {}, &Family::Result::in_place,

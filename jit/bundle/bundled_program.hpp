@@ -41,6 +41,12 @@ class BundledProgram {
   CompileProgress load_all(runtime::Device& device) const;
 
  private:
+  struct Search {
+    std::optional<LoadedPlan> found;
+    bool lacked_shared_memory = false;  ///< For a variant that would have served.
+  };
+
+  Search search(const codegen::Call& call, runtime::Device& device) const;
   std::vector<const bundle::TargetPart*> require_targets(const runtime::Device& device) const;
   std::string difference(const codegen::Call& call, const bundle::Family& family) const;
 

@@ -60,8 +60,4 @@ std::vector<const TargetPart*> usable_on(const Target& device, std::span<const T
   return usable;
 }
 
-bool fits_shared_memory(const Target& device, int bytes) {
-  return bytes <= (device.generation < 80 ? 64 : device.generation == 90 ? 227 : 99) * 1024;
-}
-
 }  // namespace kiln::bundle

@@ -20,8 +20,4 @@ std::string stored_name(const Target& target);
 /// Those whose code runs on `device`, from the fittest.
 std::vector<const TargetPart*> usable_on(const Target& device, std::span<const TargetPart> parts);
 
-/// Whether a block with so much dynamic shared memory fits every card like `device`, which matters
-/// for code that was made for an older generation.
-bool fits_shared_memory(const Target& device, int bytes);
-
 }  // namespace kiln::bundle

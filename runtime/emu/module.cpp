@@ -82,19 +82,6 @@ std::size_t thread_local_bytes(std::string_view library) {
   return 0;
 }
 
-/// Static and dynamic together.
-std::size_t most_shared_bytes(const Target& target) {
-  constexpr std::size_t kKibibyte = 1024;
-  const int generation = target.generation;
-  if (target.backend == Backend::hip || generation == 75) {
-    return 64 * kKibibyte;
-  }
-  if (generation >= 90 && generation < 120) {
-    return kiln_emulator::kMaxSharedBytes;
-  }
-  return (generation == 80 || generation == 87 ? 163 : (generation < 80 ? 96 : 99)) * kKibibyte;
-}
-
 }  // namespace
 
 void Module::Unload::operator()(void* handle) const {
@@ -126,7 +113,7 @@ Module::Module(std::string_view library, const std::string& entry) {
 KernelLimits Module::limits(const Target& target) const {
   // Few enough that a kernel which is meant to loop has to.
   constexpr std::uint32_t kResidentBlocks = 6;
-  const std::size_t most = most_shared_bytes(target);
+  const std::size_t most = target.most_shared_bytes();
   const auto threads = static_cast<std::uint32_t>(std::clamp<int>(max_threads_, 1, kMaxThreads));
   // The block starts with a byte of the emulator's own, and padding.
   const std::size_t fixed = thread_local_bytes_ / 64 * 64;

@@ -158,3 +158,16 @@ def test_a_failure_leaves_the_old_bundle(kiln, program, words, status, message):
     program("old", "x.kpack")
     assert message in kiln.error("compile", *words.split(), "-o", "x.kpack", status=status)
     assert Path("x.kpack").read_text() == "old"
+
+
+def test_a_card_with_less_shared_memory_says_so(kiln, program, build, monkeypatch):
+    file = program(
+        "def f(q: bf16[1, 1, 1, 128], k: bf16[1, 1, 8192, 128]):\n    return attention(q, k, k)\n"
+    )
+    made = kiln("compile", file, "--target", "sm_80", "-o", "f.kpack", status=None)
+    if "NVRTC" in made.stderr and "was not found" in made.stderr:
+        pytest.skip(made.stderr.splitlines()[0])
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(build / "tests/cuda/double"), prepend=":")
+    monkeypatch.setenv("CUDA_DOUBLE_GENERATION", "86")
+    error = kiln.error("run", "f.kpack", "--random", "--device", "cuda:0")
+    assert "need more shared memory than cuda:0 has; compile it for sm_86 too" in error
