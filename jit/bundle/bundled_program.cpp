@@ -190,12 +190,13 @@ BundledProgram::Search BundledProgram::search(const codegen::Call& call,
                                               runtime::Device& device) const {
   Search result;
   const Target& target = device.target();
-  // Code that was made for an older generation may need more than this one has.
-  const auto fits = [&](const plan::Launch& launch) {
-    return launch.dynamic_shared_bytes <= target.most_shared_bytes();
-  };
   bool has_rivals = false;
   for (const bundle::TargetPart* part : usable_on(target, function_.targets)) {
+    // Code that was made for an older generation may need more than this one has.
+    const bool is_foreign = part->target != bundle::stored_name(target);
+    const auto fits = [&](const plan::Launch& launch) {
+      return !is_foreign || launch.dynamic_shared_bytes <= target.most_shared_bytes();
+    };
     for (const Family& family : contents_->families(function_, *part)) {
       if (!difference(call, family).empty()) {
         continue;
