@@ -85,6 +85,14 @@ TEST_CASE("matmul in every precision") {
   check_random({fixed_operands("i8", 40, 24, 50), "a @ b"}, {}, Values::wide);
 }
 
+TEST_CASE("matmul of one row of tiles, whose widths are finer") {
+  for (const auto& [dtype, results] : {std::pair("f8e4m3", "a @ b"), std::pair("i8", "a @ b"),
+                                       std::pair("f32", "matmul(a, b, tf32=True)")}) {
+    check_random({fixed_operands(dtype, 40, 88, 144), results}, {}, Values::whole,
+                 {.arguments = {dense, column_major}});
+  }
+}
+
 TEST_CASE("matmul keeps NaN and infinity to their own rows and columns") {
   for (const char* dtype : {"bf16", "f32"}) {
     Program program(fixed_operands(dtype, 40, 24, 37), "a @ b");
