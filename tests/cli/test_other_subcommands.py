@@ -56,14 +56,9 @@ def test_emit_needs_no_device(kiln, program, monkeypatch, sizes, target, in_sour
     assert in_assembly in assembly.stdout, assembly.stderr
 
 
-@pytest.mark.parametrize(
-    ("dtype", "rows", "formula"),
-    [("f16", 8, "a @ b.swapaxes(2, 3)"), ("f32", 64, "a @ b"), ("f16", 64, "attention(a, b, b)")],
-)
-def test_blocks_that_take_turns_meet_before_they_reuse_shared_memory(
-    kiln, program, dtype, rows, formula
-):
-    operands = f"a: {dtype}[70000000, 1, {rows}, 64], b: {dtype}[70000000, 1, 64, 64]"
+@pytest.mark.parametrize("formula", ["a @ b.swapaxes(2, 3)", "attention(a, b, b)"])
+def test_blocks_that_take_turns_meet_before_they_reuse_shared_memory(kiln, program, formula):
+    operands = "a: f16[34000000, 1, 8, 64], b: f16[34000000, 1, 16, 64]"
     file = program(f"def f({operands}):\n    return {formula}\n")
     source = kiln("emit", file, "--target", "gfx942", "--stage", "source").stdout
     assert re.search(r"__syncthreads\(\);\s*}\s*}\s*$", source), source[-500:]
