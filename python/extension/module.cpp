@@ -36,6 +36,8 @@ void bind_error(nb::module_& module) {
   if (type == nullptr) {
     throw nb::python_error();
   }
+  // For an error that Python code makes.
+  nb::setattr(type, "kind", nb::str(kErrorKinds.at(static_cast<std::size_t>(ErrorKind::argument))));
   module.attr("Error") = nb::handle(type);
   nb::register_exception_translator(raise_in_python, type);
 }

@@ -11,6 +11,8 @@ class Bundle:
     """The contents of a `.kpack`. It holds machine code, so trust it as you would a library."""
 
     def __init__(self, bundle: _core.Bundle) -> None:
+        if not isinstance(bundle, _core.Bundle):
+            raise TypeError("make a Bundle with Bundle.load(file) or Bundle.from_bytes(content)")
         self._bundle = bundle
 
     @staticmethod

@@ -36,6 +36,13 @@ def plain(value: object) -> object:
     return value if number is None else number
 
 
+def _listed(values: Sequence[object], name: str) -> Values:
+    """An array is a sequence too, but of its rows."""
+    if is_array(values):
+        raise TypeError(f"{name} must be a sequence, such as [x], and not an array")
+    return tuple(values)
+
+
 class Function(_core.Dispatcher):
     """A program that is compiled for each kind of call that it meets.
 
@@ -44,6 +51,10 @@ class Function(_core.Dispatcher):
     """
 
     def __init__(self, program: _core.Program) -> None:
+        if not isinstance(program, _core.Program):
+            raise TypeError(
+                "make a Function with Function.parse(text), Function.load(file) or kiln.jit"
+            )
         super().__init__(True)
         self._only = Specialisation(program)
 
@@ -76,9 +87,8 @@ class Function(_core.Dispatcher):
 
     def run(self, arguments: Sequence[object], results: Sequence[object]) -> None:
         """Writes into dense `results`. One may be exactly an argument, but not overlap it."""
-        if is_array(arguments) or is_array(results):
-            raise TypeError("run takes a sequence of arguments and a sequence of results")
-        self._call_flat(*self._flatten(tuple(arguments), {}), tuple(results))
+        layout, values = self._flatten(_listed(arguments, "arguments"), {})
+        self._call_flat(layout, values, _listed(results, "results"))
 
     def result_types(self, *arguments: Any, **keywords: Any) -> list[tuple[DType, tuple[int, ...]]]:
         """The dtype and shape of each result of such a call. It compiles nothing."""
@@ -94,7 +104,7 @@ class Function(_core.Dispatcher):
         self, arguments: Sequence[object], dimensions: Mapping[str, tuple[int, int]] | None = None
     ) -> None:
         """Compiles for calls like this one, at each size from a dimension's least to its most."""
-        made, values = self._resolve(tuple(arguments), {})
+        made, values = self._resolve(_listed(arguments, "arguments"), {})
         made.program.precompile(values, dict(dimensions or {}))
 
     def tune(
@@ -105,7 +115,7 @@ class Function(_core.Dispatcher):
         progress: Callable[[str], object] | None = None,
     ) -> None:
         """Times the schedules for calls like this one on scratch memory, and stores the winners."""
-        made, values = self._resolve(tuple(arguments), {})
+        made, values = self._resolve(_listed(arguments, "arguments"), {})
         made.program.tune(values, candidates, progress)
 
     def _resolve(

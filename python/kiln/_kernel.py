@@ -39,6 +39,8 @@ class Kernel:
     """One `__global__` function. It is compiled at its first use on each device."""
 
     def __init__(self, kernel: _core.Kernel) -> None:
+        if not isinstance(kernel, _core.Kernel):
+            raise TypeError("make a Kernel with Kernel.parse(source) or Kernel.load(file)")
         self._kernel = kernel
 
     @staticmethod

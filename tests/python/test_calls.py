@@ -90,6 +90,40 @@ def test_wrong_arguments(arguments, error, message):
         AXPY(*arguments)
 
 
+@pytest.mark.parametrize("wrap", [np.asarray, kiln.from_dlpack])
+def test_an_array_is_not_taken_for_a_sequence_of_its_rows(wrap):
+    rows = draw(2, 3)
+    bare = wrap(rows)
+    text = "def add(x: f32[3], y: f32[3]): return x + y"
+    for add in (kiln.Function.parse(text), kiln.jit(lambda x, y: x + y)):
+        for method in (add.precompile, add.tune, lambda given, add=add: add.run(given, [draw(3)])):
+            method([*rows])
+            with pytest.raises(TypeError, match="arguments must be a sequence"):
+                method(bare)
+        with pytest.raises(TypeError, match="results must be a sequence"):
+            add.run([*rows], wrap(draw(1, 3)))
+
+
+@pytest.mark.parametrize(
+    ("made", "given", "advice"),
+    [
+        (kiln.Function, "def same(x: f32[N]): return x", r"Function\.parse.*Function\.load"),
+        (kiln.Function, lambda x: x, r"kiln\.jit"),
+        (kiln.Kernel, "__global__ void idle() {}", r"Kernel\.parse.*Kernel\.load"),
+        (kiln.Bundle, "a.kpack", r"Bundle\.load.*Bundle\.from_bytes"),
+    ],
+)
+def test_a_constructor_names_the_right_way(made, given, advice):
+    with pytest.raises(TypeError, match=advice):
+        made(given)
+
+
+def test_every_error_has_a_kind():
+    with pytest.raises(kiln.Error) as caught:
+        kiln.Function.parse("def")
+    assert (caught.value.kind, kiln.Error("mine").kind) == ("syntax", "argument")
+
+
 def test_a_fault_is_raised_by_its_own_call():
     pick = kiln.jit(lambda x, at: ops.take(x, at))
     with pytest.raises(kiln.Error, match="7") as caught:
