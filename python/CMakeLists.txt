@@ -1,4 +1,4 @@
-# kiln._core, the Python package's extension. It sees only the library's public headers.
+# kiln._core, the Python package's extension. It uses only what the library exports.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)

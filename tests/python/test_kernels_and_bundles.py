@@ -45,6 +45,27 @@ def test_a_custom_kernel():
         kiln.Kernel.parse(FILL, define={})
 
 
+def test_headers_and_dynamic_shared_memory(tmp_path):
+    source = """
+    #include "factor.h"
+    #include "start.h"
+    __global__ void reverse(int* x) {
+      extern __shared__ int staged[];
+      staged[threadIdx.x] = x[threadIdx.x];
+      __syncthreads();
+      x[threadIdx.x] = staged[blockDim.x - 1 - threadIdx.x] * FACTOR + START;
+    }"""
+    (tmp_path / "start.h").write_text("#define START 1")
+    reverse = kiln.Kernel.parse(
+        source, headers={"factor.h": "#define FACTOR 10"}, include_folders=[tmp_path]
+    )
+    x = np.arange(3, dtype=np.int32)
+    reverse.launch(x, blocks=1, threads=3, shared_bytes=x.nbytes)
+    assert x.tolist() == [21, 11, 1]
+    with pytest.raises(kiln.Error, match="shared"):
+        reverse.launch(x, blocks=1, threads=3, shared_bytes=2**30)
+
+
 def test_a_checked_kernel():
     source = "__global__ void check(int n) { KILN_ASSERT(n > 0); }"
     with pytest.raises(kiln.Error) as caught:
