@@ -23,15 +23,22 @@ static constexpr __device__ SourceLine callers_line() {
 #if KILN_CHECK_BOUNDS || KILN_CHECK_OVERFLOW || KILN_CHECK_ASSERTIONS || KILN_CHECK_PRINTING
 constexpr unsigned kBoundsFault = 4, kOverflowFault = 5, kAssertionFault = 6, kDivisionFault = 7;
 
-// It is in shared memory so that any function can reach it, whichever stream the launch is on. Each
-// thread writes the same value before it reads, so no barrier is needed.
+// It is in shared memory so that any function can reach it, whichever stream the launch is on.
 static __device__ inline FaultChannel*& fault_channel() {
   __shared__ FaultChannel* channel;
   return channel;
 }
 
+// Every thread calls this first. On a GPU, racecheck would report their all writing one value.
 static __device__ inline void begin_checks(const void* record) {
+#ifdef KILN_EMULATOR
   fault_channel() = (FaultChannel*)record;
+#else
+  if (threadIdx.x + threadIdx.y + threadIdx.z == 0) {
+    fault_channel() = (FaultChannel*)record;
+  }
+  __syncthreads();
+#endif
 }
 
 static __device__ inline unsigned text_length(const char* text) {
