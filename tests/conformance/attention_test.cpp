@@ -11,7 +11,6 @@
 #include "ir/interpreter/compare.hpp"
 #include "kiln/attention.hpp"
 #include "kiln/ops.hpp"
-#include "runtime/access.hpp"
 #include "tests/conformance/schedules.hpp"
 #include "tests/support/compilers.hpp"
 #include "tests/support/fixtures.hpp"
@@ -374,10 +373,8 @@ TEST_CASE("attention of random shapes") {
     Arrays inputs = program.draw();
     inputs[3] = random.integers(i64, {2}, 0, sizes.keys);
     RunOptions run;
-    // A newer card runs sm_80's PTX, and so tries those tiles too.
-    if (done % 4 == 3 && is_real_gpu() && device_under_test().name().starts_with("cuda:") &&
-        runtime::Access::of(device_under_test()).target().generation > 80) {
-      run.target = parse_target("sm_80");
+    if (done % 4 == 3) {
+      run.target = older_target();
     }
     check_schedules(program, inputs, run, 3);
     ++done;

@@ -40,9 +40,8 @@ TEST_CASE("convolution with its channels last, and an epilogue") {
       many_channels());
   const Program program(parameters, "relu(r + " + channels_last("b, padding=1") + ")");
   check_convolution(program, {{"N", 3}}, {.in_place = {{0, 0}}});
-  // A newer card runs sm_80's PTX, which is the only check of its instructions on such a card.
-  if (is_real_gpu() && device_under_test().target() == "sm_90a") {
-    check_convolution(program, {{"N", 3}}, {.target = parse_target("sm_80")});
+  if (older_target()) {
+    check_convolution(program, {{"N", 3}}, {.target = older_target()});
   }
 }
 

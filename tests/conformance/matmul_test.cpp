@@ -9,7 +9,6 @@
 #include <set>
 
 #include "base/environment.hpp"
-#include "runtime/access.hpp"
 #include "tests/conformance/schedules.hpp"
 #include "tests/support/text.hpp"
 
@@ -83,6 +82,31 @@ TEST_CASE("matmul in every precision") {
   check("f32", "matmul(a, b, tf32=True)");
   check("f16", "matmul(a, b, out_dtype=f32)");
   check_random({fixed_operands("i8", 40, 24, 50), "a @ b"}, {}, Values::wide);
+}
+
+TEST_CASE("matmul with sm_80's instructions") {
+  const std::optional<Target> target = older_target();
+  if (!target) {
+    return skip("running an older card's instructions needs an NVIDIA GPU newer than sm_80");
+  }
+  const auto check = [&](Program program, Values values, Arrangement left, Arrangement right) {
+    check_schedules(program, program.draw({{"M", 130}}, values),
+                    {.arguments = {left, right}, .target = target}, 4);
+  };
+  // There are more steps than stages, and the last tile is ragged along every axis.
+  const auto operands = [](const char* dtype) { return fixed_operands(dtype, 136, 72, 1040); };
+  for (const Arrangement left : {dense, column_major}) {
+    for (const Arrangement right : {dense, column_major}) {
+      check({operands("bf16"), "a @ b"}, Values::whole, left, right);
+    }
+  }
+  for (const char* dtype : {"f16", "f64", "f8e4m3", "i8"}) {
+    check({operands(dtype), "a @ b"}, Values::whole, dense, column_major);
+  }
+  check({operands("f32"), "matmul(a, b, tf32=True)"}, Values::whole, dense, column_major);
+  check({fixed_operands("f16", 67, 45, 131), "a @ b"}, Values::whole, padded_rows, misaligned);
+  check({epilogue_operands(72, 520), "r + silu(x @ w.T) * (x @ u.T)"}, Values::ordinary, dense,
+        dense);
 }
 
 TEST_CASE("matmul of one row of tiles, whose widths are finer") {
@@ -250,10 +274,8 @@ TEST_CASE("matmul of random shapes") {
         "a @ b + c");
     RunOptions options = {
         .arguments = {random.pick({dense, column_major}), random.pick({dense, column_major})}};
-    // A newer card runs sm_80's PTX, which is the only check of its instructions on such a card.
-    if (done % 3 == 2 && device_under_test().name().starts_with("cuda:") &&
-        runtime::Access::of(device_under_test()).target().generation > 80) {
-      options.target = parse_target("sm_80");
+    if (done % 3 == 2) {
+      options.target = older_target();
     }
     check_schedules(program, program.draw({{"M", m}}, Values::whole), options);
     ++done;

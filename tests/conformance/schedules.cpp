@@ -8,6 +8,7 @@
 
 #include "base/environment.hpp"
 #include "ir/interpreter/compare.hpp"
+#include "runtime/access.hpp"
 
 namespace kiln::test {
 namespace {
@@ -55,6 +56,14 @@ bool is_emulated() {
 
 bool is_real_gpu() {
   return !is_emulated() && device_under_test().name() != "cpu";
+}
+
+std::optional<Target> older_target() {
+  const Device& device = device_under_test();
+  if (device.name().starts_with("cuda:") && runtime::Access::of(device).target().generation > 80) {
+    return parse_target("sm_80");
+  }
+  return std::nullopt;
 }
 
 void check_schedules(const Program& program, const Arrays& inputs, const RunOptions& options,

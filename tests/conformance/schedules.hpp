@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "tests/support/program.hpp"
 
@@ -10,6 +11,10 @@ namespace kiln::test {
 /// The HSA double runs its kernels on the emulator too.
 bool is_emulated();
 bool is_real_gpu();
+
+/// sm_80, if the device is a newer NVIDIA card. It runs that target's PTX, which is the only check
+/// of its instructions on such a card.
+std::optional<Target> older_target();
 
 /// Checks the default and others, up to `most` in all. The emulator is slow, and so takes one of
 /// the likeliest, unless KILN_MATMUL_SHAPES is set.
