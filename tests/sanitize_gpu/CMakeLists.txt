@@ -1,0 +1,3 @@
+kiln_test_program(sanitize_gpu_sample ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(test_sanitize_gpu_sample PRIVATE ${PROJECT_SOURCE_DIR})
+kiln_python_test(sanitize_gpu)
