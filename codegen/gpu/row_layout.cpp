@@ -37,7 +37,8 @@ constexpr int kWideColumnTile = 32;
 constexpr int kWideColumnVectors = 512;
 constexpr int kLongestSerialColumn = 32;
 
-// Rows are split when there are fewer blocks than this a processor, into about the second number.
+// Rows are split when there are fewer blocks than this a processor, into at most the second number.
+// No more run at once, and a few left over would run afterwards on a nearly idle card.
 constexpr int kFewBlocks = 4;
 constexpr int kSplitBlocks = 8;
 constexpr int kFewestChunksToSplit = 4;
@@ -293,11 +294,12 @@ class LayoutChooser {
     const int few = is_scan_ ? target_.processors / 2 : target_.processors * kFewBlocks;
     if (layout_.team != 1 && !assumptions_.at_most(chunks, kFewestChunksToSplit - 1) &&
         assumptions_.at_most(tiles, few)) {
-      const int wanted = target_.processors * kSplitBlocks;
+      const int most_blocks = target_.processors * kSplitBlocks;
+      const Index most_splits = max(floor_div(most_blocks, max(tiles, 1)), 2);
       // Each block takes a whole number of chunks, and the same number where that can be.
-      const Index chunks_each = ceil_div(chunks * max(tiles, 1), wanted);
+      const Index chunks_each = ceil_div(chunks, most_splits);
       const Index splits = max(ceil_div(chunks, max(chunks_each, 1)), 2);
-      layout_.splits = launch_value(splits, wanted, splits);
+      layout_.splits = launch_value(splits, most_blocks, splits);
     }
   }
 

@@ -96,6 +96,25 @@ TEST_CASE("a swept row width needs at most 12 binaries") {
   check_sweeps("x: f32[8, N], w: f32[N]", 12);
 }
 
+TEST_CASE("the blocks of a split reduction are all on the card at once") {
+  const Target target = parse_target("sm_90a");
+  const std::int64_t resident_threads = std::int64_t{target.processors} * 2048;
+  for (const std::string text : {"def f(x: f32[32768, N]): return sum(x, axis=0)",
+                                 "def f(x: bf16[N, 4194304]): return max(x, axis=1)"}) {
+    const ir::Graph graph = ops::parse_program(text, "<text>");
+    for (const std::int64_t n : {1, 7, 100, 129, 300, 500, 527, 4096, 4097, 10001}) {
+      INFO(text, " at ", n);
+      const plan::Plan plan = detail::lower_dense(graph, {{"N", n}}, target).plan;
+      const std::vector<std::int64_t> symbols(plan.symbols.size(), n);
+      const plan::Launch& first = plan.launches.at(0);
+      const std::int64_t threads = first.blocks.evaluate(symbols) * first.threads.evaluate(symbols);
+      const bool is_split = plan.launches.size() > 1;
+      CHECK(threads > resident_threads / 4);
+      CHECK((!is_split || threads <= resident_threads));
+    }
+  }
+}
+
 TEST_CASE("temporaries that are never live together share memory") {
   std::string text = "def f(x: f32[N, 64]):\n";
   for (int step = 0; step < 20; ++step) {
