@@ -10,6 +10,7 @@
 
 #include "base/environment.hpp"
 #include "tests/conformance/schedules.hpp"
+#include "tests/support/environment.hpp"
 #include "tests/support/text.hpp"
 
 namespace kiln::test {
