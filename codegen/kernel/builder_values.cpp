@@ -106,6 +106,9 @@ Value Builder::fold(ElementOp op, DType dtype, std::span<const Value> operands) 
     }
     return operands[1] == operands[2] ? operands[1] : Value();
   }
+  if (op == ElementOp::invert && first && dtype == boolean) {
+    return integer(boolean, first->bits == 0 ? 1 : 0);
+  }
   if (operands.size() != 2 || is_float(dtype_of(operands[0]))) {
     return {};
   }
