@@ -31,7 +31,9 @@ CLEAN_SUMMARIES = {
     "memcheck": "========= ERROR SUMMARY: 0 errors",
     "racecheck": "========= RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)",
 }
-SKIP = re.compile(r"^skipped: .*", re.MULTILINE)
+# What it prints in place of a summary if the case never calls the driver.
+NOTHING_WATCHED = "========= Target application terminated before first instrumented API call"
+SKIP = re.compile(f"^skipped: .*|^{NOTHING_WATCHED}", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,10 @@ class Job:
         if self.tool == "none":
             return test
         return [SANITIZER, "--tool", self.tool, *SANITIZER_OPTIONS, *test]
+
+    def environment(self) -> dict[str, str]:
+        marker = {} if self.tool == "none" else {"KILN_TEST_GPU_SANITIZER": self.tool}
+        return {**os.environ, **marker}
 
     def log_for(self, outcome: str) -> Path:
         return self.log.with_suffix(f".{outcome}")
@@ -75,7 +81,8 @@ def jobs_of(program: Path, tool: str, filters: list[str], folder: Path) -> list[
 
 def judge(tool: str, status: int, output: str) -> str:
     summaries = {line for line in output.splitlines() if re.match(r"=+ \w+ SUMMARY", line)}
-    is_clean = tool == "none" or summaries == {CLEAN_SUMMARIES[tool]}
+    is_unwatched = tool == "none" or (not summaries and NOTHING_WATCHED in output)
+    is_clean = is_unwatched or summaries == {CLEAN_SUMMARIES[tool]}
     if status != 0 or not is_clean or "[doctest] Status: SUCCESS!" not in output:
         return "failed"
     return "skipped" if SKIP.search(output) else "passed"
@@ -113,7 +120,9 @@ class Runner:
 
     def _status_of(self, job: Job, deadline: float) -> int | None:
         with job.log.open("wb") as log:
-            process = subprocess.Popen(job.command(), stdout=log, stderr=log, process_group=0)
+            process = subprocess.Popen(
+                job.command(), env=job.environment(), stdout=log, stderr=log, process_group=0
+            )
         while time.monotonic() < min(deadline, self._deadline):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 return process.wait(timeout=0.2)

@@ -8,6 +8,7 @@
 #include "jit/profile/watch.hpp"
 #include "runtime/kernel_resources.hpp"
 #include "tests/cuda/caller.hpp"
+#include "tests/support/environment.hpp"
 
 namespace kiln::cuda {
 namespace {
@@ -277,6 +278,9 @@ TEST_CASE("what would spoil the caller's capture is refused before the driver se
 }
 
 TEST_CASE("old kernels and memory may go back to the driver during the caller's capture") {
+  if (test::is_gpu_sanitized()) {
+    return test::skip("under compute-sanitizer, these calls invalidate a capture");
+  }
   with_gpu([](const Caller& gpu) {
     const StreamPointer other = gpu.device.create_stream();
     inside_capture(gpu, kStreamNonBlocking, [&](const StreamPointer& /*stream*/) {

@@ -4,6 +4,7 @@
 
 #include "base/sanitizers.hpp"
 #include "tests/embedding/helpers.hpp"
+#include "tests/support/environment.hpp"
 
 namespace kiln::test {
 namespace {
@@ -25,12 +26,16 @@ struct Holdings {
   }
 };
 
+bool is_sanitized() {
+  return kAddressSanitizer || is_gpu_sanitized();
+}
+
 /// The slack is far less than a leak of the smallest allocation at each step would come to.
 void check_level(const Holdings& before, std::int64_t heap_slack) {
   const Holdings after = Holdings::now();
   CHECK(after.device <= before.device);
-  if (kAddressSanitizer) {
-    skip("AddressSanitizer has a heap of its own, which holds on to what is freed");
+  if (is_sanitized()) {
+    skip("a sanitizer holds on to host memory of its own");
     return;
   }
   CHECK(after.heap - before.heap < heap_slack);
@@ -56,9 +61,9 @@ TEST_CASE("memory is level over a million launches") {
       stream.record().synchronize();
     }
   };
-  launch(kAddressSanitizer ? 1000 : 50'000);
+  launch(is_sanitized() ? 1000 : 50'000);
   const Holdings before = Holdings::now();
-  launch(kAddressSanitizer ? 10'000 : 1'000'000);
+  launch(is_sanitized() ? 10'000 : 1'000'000);
   check_level(before, 1 << 20);
   CHECK(integers_of(x, stream) == counting_from(added, 16));
 }

@@ -17,11 +17,23 @@ std::int64_t allocations_when_warm(const Action& action) {
   });
 }
 
+bool can_count_or_skip() {
+  if (device_under_test().name().starts_with("emu:")) {
+    skip("the emulator allocates as it runs a kernel");
+    return false;
+  }
+  if (is_gpu_sanitized()) {
+    skip("compute-sanitizer allocates as it runs a kernel");
+    return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 TEST_CASE("a warm call allocates nothing") {
-  if (device_under_test().name().starts_with("emu:")) {
-    return skip("the emulator allocates as it runs a kernel");
+  if (!can_count_or_skip()) {
+    return;
   }
   // With a named size, a number, and a temporary between two kernels.
   const Function function =
@@ -40,10 +52,10 @@ TEST_CASE("a warm call allocates nothing") {
 }
 
 TEST_CASE("a warm call through the C API allocates nothing") {
-  const std::string device(device_under_test().name());
-  if (device.starts_with("emu:")) {
-    return skip("the emulator allocates as it runs a kernel");
+  if (!can_count_or_skip()) {
+    return;
   }
+  const std::string device(device_under_test().name());
   const Tensor x = tensor_of({1, 2});
   x.device().synchronize();
   const std::int64_t size = 2;

@@ -6,6 +6,7 @@
 
 #include "jit/profile/watch.hpp"
 #include "kiln/kiln.hpp"
+#include "tests/support/environment.hpp"
 #include "tests/support/failures.hpp"
 #include "tests/support/program.hpp"
 #include "tests/support/search.hpp"
@@ -98,8 +99,11 @@ TEST_CASE("a profiler sees every thread and custom kernels, and only while it ru
   CHECK(profile.launches.back().reads == Names{"from"});
   CHECK(profile.launches.back().bytes == 64);
   CHECK(profile.launches.back().threads == 8);
-  CHECK_FALSE(profiling::is_watched());
   check_fails(ErrorKind::argument, "stopped already", [&] { outer.stop(); });
+  if (is_gpu_sanitized()) {
+    return skip("compute-sanitizer listens to NVTX, so calls stay watched");
+  }
+  CHECK_FALSE(profiling::is_watched());
 }
 
 TEST_SUITE_BEGIN("no device");

@@ -15,6 +15,10 @@ TEST_CASE("passes, with a comma & a *") {
   CHECK(std::getenv("KILN_TEST_CACHE_DIR") != nullptr);
 }
 
+TEST_CASE("is sanitized") {
+  CHECK(is_gpu_sanitized());
+}
+
 TEST_CASE("fails") {
   FAIL("on purpose");
 }

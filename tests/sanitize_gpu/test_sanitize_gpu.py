@@ -45,6 +45,7 @@ def test_each_case_has_its_own_outcome(run):
     assert sorted(re.findall(r"^(\w+) .*_sample: (.*)", output, re.MULTILINE)) == [
         ("failed", "exits early"),
         ("failed", "fails"),
+        ("passed", "is sanitized"),
         ("passed", "passes, with a comma & a *"),
         ("skipped", "skips"),
     ]
@@ -65,6 +66,16 @@ def test_each_case_has_its_own_outcome(run):
 )
 def test_only_a_clean_summary_passes(run, tool, summary, status):
     assert run("--only", "passes*", tool=tool, summary=summary)[0] == status
+
+
+def test_a_case_that_never_calls_the_driver_is_skipped_unless_it_fails(run):
+    summary = "========= Target application terminated before first instrumented API call"
+    assert run("--only", "passes*,fails", summary=summary)[1].endswith("1 failed, 1 skipped\n")
+
+
+def test_a_case_is_told_of_the_sanitizer(run):
+    assert run("--only", "is sanitized")[0] == 0
+    assert run("--only", "is sanitized", tool="none")[0] == 1
 
 
 def test_only_a_pass_with_the_same_tool_and_settings_is_remembered(run):

@@ -16,6 +16,11 @@ inline void skip(const std::string& why) {
   std::printf("skipped: %s\n", why.c_str());
 }
 
+/// Whether tools/sanitize_gpu.py runs this process under compute-sanitizer.
+inline bool is_gpu_sanitized() {
+  return std::getenv("KILN_TEST_GPU_SANITIZER") != nullptr;
+}
+
 /// A new, empty folder, removed with all that it holds.
 class TemporaryFolder {
  public:

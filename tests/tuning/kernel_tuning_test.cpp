@@ -3,6 +3,7 @@
 
 #include "kiln/tune.hpp"
 #include "tests/support/device.hpp"
+#include "tests/support/environment.hpp"
 #include "tests/support/failures.hpp"
 #include "tests/support/program.hpp"
 
@@ -31,6 +32,9 @@ KernelSearch ways_to_double() {
 }
 
 TEST_CASE("the tuner finds a custom kernel's quickest right settings, and stores them") {
+  if (is_gpu_sanitized()) {
+    return skip("compute-sanitizer adds far more to a launch than the slow way does");
+  }
   const TemporaryFolder folder;
   const ScopedVariable place("KILN_TUNING_DIR", folder / "tuning");
   const Kernel kernel = Kernel::parse(kWaysSource);
