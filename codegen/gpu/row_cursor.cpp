@@ -127,6 +127,7 @@ Partial RowCursor::load_partials(std::span<const int> tensors, const Reducer& re
 void launch_rows(KernelWriter& writer, const RowLayout& layout, const Index& parts,
                  const std::function<void(const Index&, const Index&)>& block_body) {
   const Index tiles = row_tiles(writer.assumptions(), writer.body(), layout);
+  writer.builder().kernel().min_blocks = layout.min_blocks;
   writer.launch(tiles * parts, layout.threads, layout.describe(), [&](const Index& block) {
     if (layout.across_rows) {
       block_body(floor_mod(block, tiles), floor_div(block, tiles));

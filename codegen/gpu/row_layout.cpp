@@ -18,6 +18,9 @@ using ir::Index;
 // Registers that a thread fills with loads before it computes: as a rule, and at most.
 constexpr int kUsualLoadRegisters = 16;
 constexpr int kMostLoadRegisters = 32;
+// For a very long row. Fewer threads leave more of a processor's registers for data, so it still
+// holds two blocks, of which one loads while the other stores.
+constexpr int kDeepLoadRegisters = 100;
 constexpr int kMaxSlots = 8;
 constexpr int kMaxUnrolledCost = 1024;
 
@@ -35,6 +38,8 @@ constexpr int kMostNamedSlots = 4;
 
 constexpr int kWideColumnTile = 32;
 constexpr int kWideColumnVectors = 512;
+constexpr int kMostTileWidening = 4;
+constexpr int kTallColumn = 1024;
 constexpr int kLongestSerialColumn = 32;
 
 // Rows are split when there are fewer blocks than this a processor, into at most the second number.
@@ -93,6 +98,7 @@ class LayoutChooser {
                              ? most <= kLongestSerialColumn
                              : !along_columns && most <= kVectorAlignment / main.bytes;
     if (is_tiny && std::ranges::all_of(body_.stores, &Store::per_row)) {
+      move_contiguous_last(body_.rows, main.offset);
       return true;
     }
     return !along_columns && move_contiguous_last(body_.rows, main.offset);
@@ -179,12 +185,7 @@ class LayoutChooser {
                fits(target_.max_cluster * kMaxThreads, most) &&
                assumptions_.at_most(size_of(body_.rows),
                                     std::numeric_limits<int>::max() / target_.max_cluster)) {
-      const std::int64_t blocks =
-          is_fixed ? kiln::ceil_div(vectors.offset(), std::int64_t{kClusterBlockThreads} * most)
-                   : target_.max_cluster;
-      hold_in_blocks(
-          vectors, most, std::min(power_of_two_above(blocks), target_.max_cluster),
-          fits(target_.max_cluster * kUsualMaxThreads, most) ? kUsualMaxThreads : kMaxThreads);
+      hold_in_cluster(vectors, most);
     } else {
       loop_in_block(kBlockThreads, usual);
     }
@@ -234,6 +235,22 @@ class LayoutChooser {
     layout_.team = layout_.threads;
   }
 
+  void hold_in_cluster(const Index& vectors, int slots) {
+    int blocks = target_.max_cluster;
+    const bool is_usual =
+        assumptions_.at_most(vectors, std::int64_t{blocks} * kUsualMaxThreads * slots);
+    if (const std::optional<std::int64_t> fixed = vectors.constant()) {
+      const std::int64_t in_one_block = kiln::ceil_div(*fixed, kClusterBlockThreads);
+      blocks = std::min(power_of_two_above(kiln::ceil_div(in_one_block, slots)), blocks);
+      const auto deep = static_cast<int>(kiln::ceil_div(in_one_block, blocks));
+      if (!is_usual && deep * kMostLoadRegisters <= slots * kDeepLoadRegisters) {
+        slots = deep;
+        layout_.min_blocks = 2;
+      }
+    }
+    hold_in_blocks(vectors, slots, blocks, is_usual ? kUsualMaxThreads : kMaxThreads);
+  }
+
   void loop_in_block(int threads, int slots) {
     layout_.slots = slots;
     layout_.threads = threads;
@@ -270,6 +287,12 @@ class LayoutChooser {
                                           : assumptions_.at_most(length_, kLongestSerialColumn);
     if (is_serial) {
       layout_.stride = kBlockThreads;
+    } else if (!is_scan_ && length_.range().max >= kTallColumn &&
+               size_of(body_.rows).range().min >=
+                   std::int64_t{kWideColumnVectors} * layout_.lanes) {
+      // Narrow vectors mean that tiles start between sectors, which the next tile fetches again.
+      layout_.stride =
+          kWideColumnTile * std::min(vector_lanes(body_) / layout_.lanes, kMostTileWidening);
     } else if (vectors >= kWideColumnVectors || layout_.lanes == 1) {
       layout_.stride = std::min(kWideColumnTile,
                                 power_of_two_above(std::min<std::int64_t>(vectors, kBlockThreads)));

@@ -21,8 +21,9 @@ struct RowLayout {
   ir::Index threads;  ///< In a block.
   /// Threads of a block in one team: a power of two up to a wave, or with `stride` the whole block.
   ir::Index team;
-  int stride = 1;   ///< The distance between a team's members; their neighbours have other rows.
-  int cluster = 1;  ///< Blocks that make one team together.
+  int stride = 1;      ///< The distance between a team's members; their neighbours have other rows.
+  int cluster = 1;     ///< Blocks that make one team together.
+  int min_blocks = 0;  ///< As in Kernel.
 
   /// Whether one chunk covers a row, which then stays in registers from one stage to the next.
   bool held = false;

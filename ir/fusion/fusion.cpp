@@ -4,6 +4,7 @@
 #include "ir/fusion/fusion.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <ranges>
 
 #include "base/error.hpp"
@@ -23,6 +24,7 @@ constexpr int kMaxTensors = 48;
 constexpr int kMaxPositionWeight = 96;
 
 constexpr int kGroupsTriedAsHost = 8;
+constexpr int kDepthSearched = 8;
 
 bool is_generated(const Node& node) {
   return node.operands.empty() && !node.is<Input>();
@@ -446,7 +448,11 @@ class Fuser {
     }
     ++group.anchors;
     if (!score_nodes_.follows_product(node)) {
+      const bool is_first_reduce = node.is<Reduce>() && group.kind == Group::Kind::map;
       adopt(group, node, fit_anchor(group, node, use.position));
+      if (is_first_reduce) {
+        order_columns_as_read(node, group);
+      }
       if (multiplies_matrices(group)) {
         group.products.push_back(&node);
         group.product_position = use.position;
@@ -456,6 +462,22 @@ class Fuser {
       graph_.add_use(*node.operands[number],
                      {&group, position_under_anchor(node, number, use.position, group.columns)});
     }
+  }
+
+  // The columns come in the order of the group's result, which may be a transpose. In the order in
+  // which the group already reads what it reduces, one load serves both.
+  void order_columns_as_read(const Node& reduce, GrowingGroup& group) {
+    const Node* source = reduce.operands[0].get();
+    for (int depth = 0; !group.needed.contains(source); ++depth) {
+      if (depth == kDepthSearched || !source->is_pointwise() || source->operands.empty()) {
+        return;
+      }
+      source = source->operands[0].get();
+    }
+    const Index offset = flatten(first_use(*source, group).position, source->shape);
+    std::ranges::stable_sort(group.columns, std::greater(), [&](const Axis& axis) {
+      return stride_of(offset, axis.variable).value_or(0).range().max;
+    });
   }
 
   void need_operands(const Node& node, const Use& use) {

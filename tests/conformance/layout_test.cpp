@@ -99,6 +99,15 @@ TEST_CASE("pooling") {
       .check_random();
 }
 
+TEST_CASE("pooling with the channels last") {
+  for (const char* type : {"x: bf16[2, 17, 20, 24]", "x: f32[N, 9, 6, 5]"}) {
+    Program(type,
+            "max_pool2d(transpose(x, (0, 3, 1, 2)), 3, stride=2, padding=1), "
+            "transpose(avg_pool2d(transpose(x, (0, 3, 1, 2)), 2), (0, 2, 3, 1))")
+        .check_random({{"N", 3}});
+  }
+}
+
 TEST_CASE("empty tensors launch nothing") {
   const Outcome outcome =
       Program("x: f32[3, 4, 0, 5]", "x + 1, sum(x, axis=1), x.T, softmax(x), cumsum(x, axis=2)")

@@ -62,6 +62,12 @@ TEST_CASE("reductions of columns of any height") {
   }
 }
 
+TEST_CASE("reductions of tall columns that fill no whole vectors") {
+  Reductions("f32[1030, 515]", "0").check();
+  Program("x: bf16[N, 1026]", "sum(x, axis=0)").check_random({{"N", 37}}, Values::whole);
+  Program("x: f16[1025, 513]", "softmax(x, axis=0)").check_random();
+}
+
 TEST_CASE("reductions of whole tensors") {
   Reductions whole("f32[N]", "None");
   for (const std::int64_t size : {1, 65, 4097, 300007}) {
@@ -139,6 +145,22 @@ TEST_CASE("softmax and norms of fixed shapes") {
       .check_random();
   Program("x: f32[64, 96]", "x - mean(x, axis=0) - max(x, axis=1, keepdims=True) / sum(abs(x))")
       .check_random();
+}
+
+TEST_CASE("softmax and norms of fixed rows that fill a cluster's registers") {
+  Program("x: f32[2, 151936]", "softmax(x)").check_random();
+  Program("x: f32[2, 201089], w: f32[201089]", "layer_norm(x, w, w)").check_random();
+  Program("x: bf16[1, 300001]", "log_softmax(x)").check_random();
+}
+
+TEST_CASE("reductions of several axes whose consumer is transposed") {
+  Program("x: bf16[3, 9, 7, 32], w: f32[32]",
+          "transpose(group_norm(transpose(x, (0, 3, 1, 2)), 4, w, w), (0, 2, 3, 1))")
+      .check_random();
+  Program("x: f32[5, N, 12]",
+          "transpose(x - max(x, axis=(1, 2), keepdims=True) * "
+          "argmax(reshape(x, (5, -1)), axis=1)[:, None, None], (0, 2, 1))")
+      .check_random({{"N", 11}});
 }
 
 TEST_CASE("softmax does not overflow") {

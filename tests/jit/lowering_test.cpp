@@ -5,6 +5,7 @@
 #include <array>
 #include <clocale>
 #include <locale>
+#include <regex>
 #include <set>
 
 #include "base/process.hpp"
@@ -61,6 +62,20 @@ std::string source_of(const std::string& text, const std::string& target) {
   return detail::lower_dense(graph, {}, parse_target(target)).kernels.at(0).text;
 }
 
+using Widths = std::multiset<int>;
+
+// The bytes of each load from global memory in the source of a program's first kernel.
+Widths load_widths(const std::string& text) {
+  const std::string source = source_of(text, "sm_90a");
+  const std::regex load(R"(load\w*<(\d+)[^;]*buffer\d)");
+  Widths widths;
+  for (auto found = std::sregex_iterator(source.begin(), source.end(), load);
+       found != std::sregex_iterator(); ++found) {
+    widths.insert(std::stoi(found->str(1)));
+  }
+  return widths;
+}
+
 // Sets the C and the C++ locale to German, which few machines have ready made.
 class DecimalComma {
  public:
@@ -113,6 +128,28 @@ TEST_CASE("the blocks of a split reduction are all on the card at once") {
       CHECK((!is_split || threads <= resident_threads));
     }
   }
+}
+
+TEST_CASE("a pooling window's vectors follow memory") {
+  CHECK(load_widths("def f(x: bf16[8, 56, 56, 64]):"
+                    " return max_pool2d(transpose(x, (0, 3, 1, 2)), 2)") == Widths{16, 16, 16, 16});
+}
+
+TEST_CASE("a norm loads its row once, though its result is transposed") {
+  const auto norm = [](const std::string& order) {
+    return load_widths(
+        "def f(x: bf16[8, 16, 16, 256]):"
+        " return transpose(group_norm(transpose(x, (0, 3, 1, 2)), 8), " +
+        order + ")");
+  };
+  CHECK(norm("(0, 2, 3, 1)") == Widths{16, 16, 16, 16});
+  CHECK(norm("(0, 1, 3, 2)") == Widths{16, 16, 16, 16});
+}
+
+TEST_CASE("the pieces of a concatenation load what they share once") {
+  CHECK(load_widths("def f(x: f32[64, 128]):\n"
+                    "    a, b = split(x, 2, axis=1)\n"
+                    "    return concatenate([a - b, a + b], axis=1)") == Widths{16, 16});
 }
 
 TEST_CASE("temporaries that are never live together share memory") {
