@@ -70,8 +70,7 @@ inline void check_call(const Function& function, const ir::Graph& graph, const A
 
 /// While it lives, nothing can be compiled, and the disk has nothing.
 struct NoCompiler {
-  TemporaryFolder folder;
-  ScopedVariable cache{"KILN_CACHE_DIR", folder.path().c_str()};
+  EmptyCache cache;
   ScopedVariable forbidden{"KILN_NO_COMPILE", "1"};
 };
 

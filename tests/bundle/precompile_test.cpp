@@ -84,8 +84,7 @@ TEST_CASE("what is precompiled is recorded, and then comes from the installed bu
 
 TEST_CASE("a listener that throws loses no kernel") {
   const CompileListener listener([](const CompileEvent&) { throw std::runtime_error("no room"); });
-  const NoCompiler empty_cache;
-  const ScopedVariable allowed("KILN_NO_COMPILE", nullptr);
+  const EmptyCache cache;
   const std::string warning = standard_error_of([] {
     CHECK(elements<int>(eval(Expr(upload(array_of(i32, {2}))) * 1234)) == std::vector{2468});
   });

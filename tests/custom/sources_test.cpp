@@ -30,6 +30,7 @@ std::int64_t compiles_in(const Action& action) {
 }
 
 TEST_CASE("a header that a header includes is in the key, and no path is") {
+  const EmptyCache cache;
   const TemporaryFolder folder;
   const std::filesystem::path first = folder / "first";
   make_folders(first / "library/deep");
@@ -192,6 +193,7 @@ TEST_CASE("a reference, which would pass for a small struct, is refused as a par
 }
 
 TEST_CASE("the host writes and reads a kernel's variables, and threads share one compile") {
+  const EmptyCache cache;
   const Kernel kernel = portable_kernel(R"(
     namespace tables { __constant__ int factors[3]; }
     __device__ int calls;

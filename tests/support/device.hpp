@@ -7,6 +7,7 @@
 #include "base/target.hpp"
 #include "kiln/tensor.hpp"
 #include "tests/support/arrays.hpp"
+#include "tests/support/environment.hpp"
 
 namespace kiln::test {
 
@@ -14,6 +15,13 @@ namespace kiln::test {
 /// the process says so and exits with status 77, which ctest takes for a skip. Kernels are cached
 /// in a temporary folder, or from one run to the next in KILN_TEST_CACHE_DIR.
 const Device& device_under_test();
+
+/// For a test that counts on a compile: kernels go to a new folder until the end of the scope.
+class EmptyCache {
+  const Device& device_ = device_under_test();  // Opening it later would choose another folder.
+  TemporaryFolder folder_;
+  ScopedVariable variable_{"KILN_CACHE_DIR", folder_.path().c_str()};
+};
 
 /// Every CPU target whose code this host can run. Its own is the last.
 std::vector<Target> runnable_cpu_targets();
