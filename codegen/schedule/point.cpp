@@ -148,7 +148,10 @@ Value Point::choose(const Step& step) {
     return value(step.operands[known->bits != 0 ? 1 : 2]);
   }
   const std::vector<Step>& steps = writer_.body().steps;
-  if (builder.lanes_of(condition) > 1 || step.stage > 0 ||
+  // A constant is padding, which is seldom chosen, and a branch would keep the loads apart.
+  const bool pads = steps[step.operands[1]].kind == Step::Kind::constant ||
+                    steps[step.operands[2]].kind == Step::Kind::constant;
+  if (builder.lanes_of(condition) > 1 || step.stage > 0 || pads ||
       steps[step.operands[1]].cost + steps[step.operands[2]].cost < kCostWorthABranch ||
       writer_.body().cost() < step.cost / 2) {
     const Value chosen = value(step.operands[1]);
