@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include "codegen/gpu/crossings.hpp"
 #include "codegen/gpu/row_cursor.hpp"
 #include "codegen/gpu/schedule.hpp"
 
@@ -11,6 +12,9 @@ namespace kiln::codegen::gpu {
 namespace {
 
 using ir::Index;
+
+// A thread has few predicate registers, and a load that finds none waits for an earlier one's data.
+constexpr int kMostMasks = 6;
 
 using PartialTensors = std::map<int, std::vector<int>>;  // By step.
 
@@ -144,8 +148,16 @@ class ReduceBlock {
       }
       row.points.clear();
     };
-    writer_.loop(split_, row_chunks(writer_.assumptions(), body_, layout_), layout_.splits,
-                 [&](const Index& chunk) { visit(row.cursor.chunk(chunk)); });
+    const Index chunks = row_chunks(writer_.assumptions(), body_, layout_);
+    writer_.loop(split_, chunks, layout_.splits, [&](const Index& chunk) {
+      if (layout_.slots <= kMostMasks || row.cursor.has_whole_chunks()) {
+        return visit(row.cursor.chunk(chunk));
+      }
+      const Value is_whole = writer_.indices().below(chunk, chunks - 1);
+      builder_.branch(is_whole, [&] { visit(row.cursor.whole_chunk(chunk)); });
+      builder_.branch(builder_.element(ir::ElementOp::invert, {is_whole}),
+                      [&] { visit(row.cursor.chunk(chunk)); });
+    });
     if (layout_.ragged) {
       visit({row.cursor.ends(writer_.indices().below(split_, 1))});
     }
@@ -203,10 +215,7 @@ void launch(KernelWriter writer, const RowLayout& layout, const Index& parts,
   });
 }
 
-}  // namespace
-
-void schedule_reduce(ProgramBuilder& program, Body body) {
-  const RowLayout layout = choose_row_layout(program, body);
+void launch_passes(ProgramBuilder& program, const Body& body, const RowLayout& layout) {
   if (!layout.is_split()) {
     return launch({program, body, "reduce"}, layout, layout.cluster, &ReduceBlock::emit_all_stages);
   }
@@ -221,6 +230,21 @@ void schedule_reduce(ProgramBuilder& program, Body body) {
     launch({program, body, only_combines ? "combine" : "reduce", written}, layout,
            only_combines ? 1 : layout.splits,
            [&](ReduceBlock& block) { block.emit_one_pass(done, partials); });
+  }
+}
+
+}  // namespace
+
+void schedule_reduce(ProgramBuilder& program, Body body) {
+  const RowLayout layout = choose_row_layout(program, body);
+  const ir::Axis vectors = layout.across_rows ? body.rows.back() : body.columns.back();
+  Crossings crossings = divert_crossings(program, body, vectors);
+  for (Body& copy : crossings.before) {
+    schedule_for_gpu(program, std::move(copy));
+  }
+  launch_passes(program, body, layout);
+  for (Body& copy : crossings.after) {
+    schedule_for_gpu(program, std::move(copy));
   }
 }
 

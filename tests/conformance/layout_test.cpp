@@ -108,6 +108,18 @@ TEST_CASE("pooling with the channels last") {
   }
 }
 
+TEST_CASE("reductions that write across the order in which they read") {
+  Program("x: bf16[N, 520]", "softmax(x.T), astype(x.T > max(x, axis=0)[:, None] / 2, i8)")
+      .check_random({{"N", 515}});
+  Program("x: f16[2, 47, 94, 63]", "max_pool2d(transpose(x, (0, 3, 1, 2)), (1, 2))").check_random();
+}
+
+TEST_CASE("a reduction's small operand lies across its vectors") {
+  Program("x: bf16[N, 30, 27, 24], w: bf16[24, 1, 3, 3]",
+          "transpose(conv2d(transpose(x, (0, 3, 1, 2)), w, padding=1, groups=24), (0, 2, 3, 1))")
+      .check_random({{"N", 2}}, Values::whole);
+}
+
 TEST_CASE("empty tensors launch nothing") {
   const Outcome outcome =
       Program("x: f32[3, 4, 0, 5]", "x + 1, sum(x, axis=1), x.T, softmax(x), cumsum(x, axis=2)")

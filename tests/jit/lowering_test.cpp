@@ -131,7 +131,7 @@ TEST_CASE("the blocks of a split reduction are all on the card at once") {
 }
 
 TEST_CASE("a pooling window's vectors follow memory") {
-  CHECK(load_widths("def f(x: bf16[8, 56, 56, 64]):"
+  CHECK(load_widths("def f(x: bf16[2, 56, 56, 64]):"
                     " return max_pool2d(transpose(x, (0, 3, 1, 2)), 2)") == Widths{16, 16, 16, 16});
 }
 
@@ -144,6 +144,21 @@ TEST_CASE("a norm loads its row once, though its result is transposed") {
   };
   CHECK(norm("(0, 2, 3, 1)") == Widths{16, 16, 16, 16});
   CHECK(norm("(0, 1, 3, 2)") == Widths{16, 16, 16, 16});
+}
+
+TEST_CASE("what would cross a large reduction's vectors goes through a transposing copy") {
+  const auto launches = [](const std::string& text, std::int64_t n) {
+    const ir::Graph graph = ops::parse_program(text, "<text>");
+    return detail::lower_dense(graph, {{"N", n}}, parse_target("sm_90a")).plan.launches.size();
+  };
+  const std::string pool =
+      "def f(x: bf16[N, 16, 16, 64]): return max_pool2d(transpose(x, (0, 3, 1, 2)), 2)";
+  const std::string filter = "def f(x: f32[N, 5, 64], w: f32[64, 5]): return sum(x * w.T, axis=1)";
+  for (const std::string& text : {pool, filter}) {
+    INFO(text);
+    CHECK(launches(text, 1) == 1);
+    CHECK(launches(text, 1000) == 2);
+  }
 }
 
 TEST_CASE("the pieces of a concatenation load what they share once") {
