@@ -178,7 +178,8 @@ def main() -> int:
         os.environ.setdefault("KILN_TEST_CACHE_DIR", cache)
         outcomes = Counter(pool.map(runner.run, jobs))
     print(", ".join(f"{count} {outcome}" for outcome, count in sorted(outcomes.items())))
-    return 0 if set(outcomes) <= {"passed", "passed before", "skipped"} else 1
+    ran = set(outcomes) - {"skipped"}
+    return 0 if ran and ran <= {"passed", "passed before"} else 1
 
 
 if __name__ == "__main__":

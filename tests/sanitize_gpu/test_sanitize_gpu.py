@@ -95,6 +95,8 @@ def test_running_out_of_time_is_no_pass(run):
 
 def test_nothing_to_run_is_an_error(run, tmp_path):
     assert run("--only", "no such case") == (1, "No test case matches.\n")
+    assert run("--only", "skips")[0] == 1
+    assert run("--only", "skips,passes*")[0] == 0
     (tmp_path / "compute-sanitizer").unlink()
     status, output = run()
     assert status == 2
