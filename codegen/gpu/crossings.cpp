@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "codegen/gpu/schedule.hpp"
+
 namespace kiln::codegen::gpu {
 namespace {
 
@@ -25,8 +27,8 @@ class Diverter {
     if (!axes || load.mask != kNoStep || size_of(*axes).range().max > kLargestOperand) {
       return std::nullopt;
     }
-    const Index loads = size_of(all_);
-    if (floor_div(loads, size_of(*axes)).range().max < kManyLoads || are_few(loads)) {
+    const std::int64_t few = std::max(kFewAccesses, kManyLoads * size_of(*axes).range().max);
+    if (at_most(size_of(all_), few) || is_short(axis_)) {
       return std::nullopt;
     }
     const Store kept = temporary_for(load.number, *axes);
@@ -42,7 +44,8 @@ class Diverter {
       return std::nullopt;
     }
     Axes turned = *axes;
-    if (!move_contiguous_last(turned, store.offset) || are_few(size_of(turned))) {
+    if (!move_contiguous_last(turned, store.offset) || at_most(size_of(turned), kFewAccesses) ||
+        is_short(axis_) || is_short(turned.back())) {
       return std::nullopt;
     }
     const Store kept = temporary_for(store.tensor, *axes);
@@ -78,9 +81,11 @@ class Diverter {
     return start.is_uniform() && axes.size() > 1 ? std::optional(axes) : std::nullopt;
   }
 
-  bool are_few(const Index& accesses) {
-    return program_.assumptions().at_most(accesses, kFewAccesses);
+  bool at_most(const Index& value, std::int64_t most) {
+    return program_.assumptions().at_most(value, most);
   }
+
+  bool is_short(const ir::Axis& axis) { return at_most(axis.extent, kShortestTiledAxis - 1); }
 
   Store temporary_for(int tensor, const Axes& axes) {
     body_.sizes.push_back(size_of(axes));

@@ -98,7 +98,11 @@ class LayoutChooser {
                              ? most <= kLongestSerialColumn
                              : !along_columns && most <= kVectorAlignment / main.bytes;
     if (is_tiny && std::ranges::all_of(body_.stores, &Store::per_row)) {
-      move_contiguous_last(body_.rows, main.offset);
+      Axes turned = body_.rows;
+      move_contiguous_last(turned, main.offset);
+      if (turned.back().extent.range().max >= kShortestTiledAxis) {
+        body_.rows = std::move(turned);
+      }
       return true;
     }
     return !along_columns && move_contiguous_last(body_.rows, main.offset);
@@ -287,7 +291,7 @@ class LayoutChooser {
                                           : assumptions_.at_most(length_, kLongestSerialColumn);
     if (is_serial) {
       layout_.stride = kBlockThreads;
-    } else if (!is_scan_ && length_.range().max >= kTallColumn &&
+    } else if (!is_scan_ && !revisits_rows_ && length_.range().max >= kTallColumn &&
                size_of(body_.rows).range().min >=
                    std::int64_t{kWideColumnVectors} * layout_.lanes) {
       // Narrow vectors mean that tiles start between sectors, which the next tile fetches again.

@@ -11,6 +11,9 @@ void schedule_for_gpu(ProgramBuilder& program, Body body);
 namespace gpu {
 
 inline constexpr int kBlockThreads = 256;
+/// Across an axis shorter than this, a thread's scattered accesses share their cache lines with its
+/// neighbours'.
+inline constexpr int kShortestTiledAxis = 16;
 
 /// The lanes that make the narrowest stream's accesses 16 bytes, if the widest's stay within 32.
 int vector_lanes(const Body& body);

@@ -24,9 +24,6 @@ constexpr int kBankBytes = 4;
 constexpr int kSectorBytes = 32;
 // A tile is skewed only if it is this many sectors long, and a row this many tiles.
 constexpr int kFewestToSkew = 4;
-// With a last axis shorter than this, a thread's scattered reads stay in the cache for its
-// neighbours.
-constexpr int kShortestTiledAxis = 16;
 
 // One of the tile's two axes, and how threads go along it.
 struct Side {

@@ -18,6 +18,21 @@ using ir::Index;
 constexpr int kCostWorthABranch = 24;
 // More loads in flight than this only cost registers.
 constexpr int kMaxPreloads = 32;
+constexpr int kThinPaddingRatio = 8;
+
+// Whether a choice seldom gives its constant. A branch would save little, and keep the loads apart.
+bool is_thin_padding(const std::vector<Step>& steps, const Step& choice) {
+  const Step& condition = steps[choice.operands[0]];
+  if (condition.kind != Step::Kind::test) {
+    return false;
+  }
+  const auto [least, most] = condition.index.range();
+  const auto is_constant = [&](int side) {
+    return steps[choice.operands[side]].kind == Step::Kind::constant;
+  };
+  return (is_constant(1) && most < -(least / kThinPaddingRatio)) ||
+         (is_constant(2) && least >= -(most / kThinPaddingRatio));
+}
 
 }  // namespace
 
@@ -148,10 +163,7 @@ Value Point::choose(const Step& step) {
     return value(step.operands[known->bits != 0 ? 1 : 2]);
   }
   const std::vector<Step>& steps = writer_.body().steps;
-  // A constant is padding, which is seldom chosen, and a branch would keep the loads apart.
-  const bool pads = steps[step.operands[1]].kind == Step::Kind::constant ||
-                    steps[step.operands[2]].kind == Step::Kind::constant;
-  if (builder.lanes_of(condition) > 1 || step.stage > 0 || pads ||
+  if (builder.lanes_of(condition) > 1 || step.stage > 0 || is_thin_padding(steps, step) ||
       steps[step.operands[1]].cost + steps[step.operands[2]].cost < kCostWorthABranch ||
       writer_.body().cost() < step.cost / 2) {
     const Value chosen = value(step.operands[1]);

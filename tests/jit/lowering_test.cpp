@@ -152,13 +152,46 @@ TEST_CASE("what would cross a large reduction's vectors goes through a transposi
     return detail::lower_dense(graph, {{"N", n}}, parse_target("sm_90a")).plan.launches.size();
   };
   const std::string pool =
-      "def f(x: bf16[N, 16, 16, 64]): return max_pool2d(transpose(x, (0, 3, 1, 2)), 2)";
+      "def f(x: bf16[N, 32, 32, 64]): return max_pool2d(transpose(x, (0, 3, 1, 2)), 2)";
   const std::string filter = "def f(x: f32[N, 5, 64], w: f32[64, 5]): return sum(x * w.T, axis=1)";
   for (const std::string& text : {pool, filter}) {
     INFO(text);
     CHECK(launches(text, 1) == 1);
     CHECK(launches(text, 1000) == 2);
   }
+  for (const std::string text :
+       {"def f(x: f32[N, 1000, 4]): return transpose(softmax(x), (0, 2, 1))",
+        "def f(x: f32[N, 3, 1000]): return transpose(softmax(x, axis=1), (0, 2, 1))",
+        "def f(x: f32[N, 64, 64, 3]): return max_pool2d(transpose(x, (0, 3, 1, 2)), 2)"}) {
+    INFO("a short axis needs no copy: ", text);
+    CHECK(launches(text, 1000) == 1);
+  }
+  CHECK(launches("def f(x: f32[N, 512, 1024], w: f32[1024, 512]): return sum(x * w.T, axis=2)",
+                 1) == 1);
+}
+
+TEST_CASE("a row that fills a cluster leaves room for a second block") {
+  CHECK(source_of("def f(x: f32[64, 150000]): return softmax(x)", "sm_90a")
+            .find("__launch_bounds__(256, 2)") != std::string::npos);
+}
+
+TEST_CASE("whole chunks of a column are loaded with no mask") {
+  const std::string source =
+      source_of("def f(x: f32[9001, 32]): return softmax(x, axis=0)", "sm_90a");
+  CHECK(source.find("load<16>(buffer0") != std::string::npos);
+  CHECK(source.find("load_global_if<16, false>(v") != std::string::npos);
+}
+
+TEST_CASE("a costly value is branched around only where its padding is thick") {
+  const auto branches = [](const std::string& rows) {
+    const std::string text = "def f(x: f32[1000, 64]): return pad(tan(x), (" + rows + ", (0, 0)))";
+    return std::regex_search(source_of(text, "sm_90a"),
+                             std::regex(R"(const bool v\d+ = !v\d+;\s+if)"));
+  };
+  CHECK(branches("(0, 1001)"));
+  CHECK(branches("(1001, 0)"));
+  CHECK(!branches("(0, 1)"));
+  CHECK(!branches("(1, 0)"));
 }
 
 TEST_CASE("the pieces of a concatenation load what they share once") {
