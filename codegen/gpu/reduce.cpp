@@ -13,9 +13,6 @@ namespace {
 
 using ir::Index;
 
-// A thread has few predicate registers, and a load that finds none waits for an earlier one's data.
-constexpr int kMostMasks = 6;
-
 using PartialTensors = std::map<int, std::vector<int>>;  // By step.
 
 // The stores that fall due once `stage` stages are complete.
@@ -148,16 +145,8 @@ class ReduceBlock {
       }
       row.points.clear();
     };
-    const Index chunks = row_chunks(writer_.assumptions(), body_, layout_);
-    writer_.loop(split_, chunks, layout_.splits, [&](const Index& chunk) {
-      if (layout_.slots <= kMostMasks || row.cursor.has_whole_chunks()) {
-        return visit(row.cursor.chunk(chunk));
-      }
-      const Value is_whole = writer_.indices().below(chunk, chunks - 1);
-      builder_.branch(is_whole, [&] { visit(row.cursor.whole_chunk(chunk)); });
-      builder_.branch(builder_.element(ir::ElementOp::invert, {is_whole}),
-                      [&] { visit(row.cursor.chunk(chunk)); });
-    });
+    writer_.loop(split_, row_chunks(writer_.assumptions(), body_, layout_), layout_.splits,
+                 [&](const Index& chunk) { visit(row.cursor.chunk(chunk)); });
     if (layout_.ragged) {
       visit({row.cursor.ends(writer_.indices().below(split_, 1))});
     }

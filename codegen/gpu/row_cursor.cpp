@@ -22,11 +22,7 @@ RowCursor::RowCursor(KernelWriter& writer, const RowLayout& layout, Team& team, 
       head_(floor_mod(-substitute(layout.row_start, variables_of(writer.body().rows), position_),
                       layout.lanes)) {}
 
-bool RowCursor::has_whole_chunks() const {
-  return head_ == 0 && floor_mod(columns_.whole_vectors(), layout_.team * layout_.slots) == 0;
-}
-
-std::vector<Point> RowCursor::points_in(const Index& chunk, bool is_whole) const {
+std::vector<Point> RowCursor::chunk(const Index& chunk) const {
   IndexEmitter& indices = writer_.indices();
   const int lanes = columns_.lanes();
   std::vector<Point> points;
@@ -38,7 +34,7 @@ std::vector<Point> RowCursor::points_in(const Index& chunk, bool is_whole) const
     const ir::Indices columns = head_ == 0 ? columns_.at_vector(vector, indices.lane(lanes))
                                            : columns_.at_element(first + indices.lane(lanes));
     points.emplace_back(writer_, concatenated(position_, columns), layout_.lanes,
-                        is_whole ? mask_ : writer_.builder().both(mask_, inside));
+                        writer_.builder().both(mask_, inside));
   }
   return points;
 }

@@ -17,11 +17,7 @@ class RowCursor {
   int row_lanes() const { return rows_.lanes(); }
 
   /// This thread's points in chunk number `chunk`.
-  std::vector<Point> chunk(const ir::Index& chunk) const { return points_in(chunk, false); }
-  /// Likewise for any chunk but a row's last, which needs no mask for its columns.
-  std::vector<Point> whole_chunk(const ir::Index& chunk) const { return points_in(chunk, true); }
-  /// Whether the last chunk is known to be as full as the others.
-  bool has_whole_chunks() const;
+  std::vector<Point> chunk(const ir::Index& chunk) const;
 
   /// In a ragged row, the elements before the first whole vector and after the last, one a member.
   /// They are masked where `active` is false.
@@ -41,7 +37,6 @@ class RowCursor {
                         const ir::Index& count) const;
 
  private:
-  std::vector<Point> points_in(const ir::Index& chunk, bool is_whole) const;
   Point element(const ir::Index& column, Value mask) const;
   ir::Index tail_start() const;
   ir::Index partial_offset(const ir::Index& split) const;

@@ -38,8 +38,6 @@ constexpr int kMostNamedSlots = 4;
 
 constexpr int kWideColumnTile = 32;
 constexpr int kWideColumnVectors = 512;
-constexpr int kMostTileWidening = 4;
-constexpr int kTallColumn = 1024;
 constexpr int kLongestSerialColumn = 32;
 
 // Rows are split when there are fewer blocks than this a processor, into at most the second number.
@@ -291,12 +289,6 @@ class LayoutChooser {
                                           : assumptions_.at_most(length_, kLongestSerialColumn);
     if (is_serial) {
       layout_.stride = kBlockThreads;
-    } else if (!is_scan_ && !revisits_rows_ && length_.range().max >= kTallColumn &&
-               size_of(body_.rows).range().min >=
-                   std::int64_t{kWideColumnVectors} * layout_.lanes) {
-      // Narrow vectors mean that tiles start between sectors, which the next tile fetches again.
-      layout_.stride =
-          kWideColumnTile * std::min(vector_lanes(body_) / layout_.lanes, kMostTileWidening);
     } else if (vectors >= kWideColumnVectors || layout_.lanes == 1) {
       layout_.stride = std::min(kWideColumnTile,
                                 power_of_two_above(std::min<std::int64_t>(vectors, kBlockThreads)));

@@ -29,11 +29,9 @@ Team::Team(KernelWriter& writer, const RowLayout& layout, Index rank)
   members_in_wave_ = layout.team;
   member_in_wave_ = member;
   if (layout.team != 1 && layout.team * layout.stride == layout.threads) {
-    // Where members are further apart than a wave, only the waves that have one count.
-    const int span = std::max(wave, layout.stride);
-    waves_ = floor_div(layout.threads, span);
-    wave_ = floor_div(thread, span);
-    members_in_wave_ = span / layout.stride;
+    waves_ = floor_div(layout.threads, wave);
+    wave_ = floor_div(thread, wave);
+    members_in_wave_ = wave / layout.stride;
     member_in_wave_ = floor_mod(member, members_in_wave_);
   }
   if (layout.cluster > 1) {

@@ -62,12 +62,6 @@ TEST_CASE("reductions of columns of any height") {
   }
 }
 
-TEST_CASE("reductions of tall columns that fill no whole vectors") {
-  Reductions("f32[1030, 515]", "0").check();
-  Program("x: bf16[N, 1026]", "sum(x, axis=0)").check_random({{"N", 37}}, Values::whole);
-  Program("x: f16[1025, 513]", "softmax(x, axis=0)").check_random();
-}
-
 TEST_CASE("reductions of whole tensors") {
   Reductions whole("f32[N]", "None");
   for (const std::int64_t size : {1, 65, 4097, 300007}) {

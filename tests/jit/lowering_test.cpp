@@ -175,13 +175,6 @@ TEST_CASE("a row that fills a cluster leaves room for a second block") {
             .find("__launch_bounds__(256, 2)") != std::string::npos);
 }
 
-TEST_CASE("whole chunks of a column are loaded with no mask") {
-  const std::string source =
-      source_of("def f(x: f32[9001, 32]): return softmax(x, axis=0)", "sm_90a");
-  CHECK(source.find("load<16>(buffer0") != std::string::npos);
-  CHECK(source.find("load_global_if<16, false>(v") != std::string::npos);
-}
-
 TEST_CASE("a costly value is branched around only where its padding is thick") {
   const auto branches = [](const std::string& rows) {
     const std::string text = "def f(x: f32[1000, 64]): return pad(tan(x), (" + rows + ", (0, 0)))";
