@@ -4,11 +4,19 @@ namespace kiln::codegen::gpu {
 
 namespace {
 
+using ir::Index;
+
 constexpr int kPartialsInFlight = 8;
 
-}  // namespace
+Index rows_of_lanes(const RowLayout& layout, const Index& vector, const Index& lane) {
+  if (!layout.across_rows) {
+    return vector;
+  }
+  const int apart = layout.spread ? layout.stride : 1;
+  return (floor_div(vector, apart) * layout.lanes + lane) * apart + floor_mod(vector, apart);
+}
 
-using ir::Index;
+}  // namespace
 
 RowCursor::RowCursor(KernelWriter& writer, const RowLayout& layout, Team& team, const Index& row)
     : writer_(writer),
@@ -16,9 +24,11 @@ RowCursor::RowCursor(KernelWriter& writer, const RowLayout& layout, Team& team, 
       team_(team),
       rows_(writer.assumptions(), writer.body().rows, layout.across_rows ? layout.lanes : 1),
       columns_(writer.assumptions(), writer.body().columns, layout.across_rows ? 1 : layout.lanes),
-      row_(row),
-      position_(rows_.at_vector(row, writer.indices().lane(rows_.lanes()))),
-      mask_(writer.indices().below(row, rows_.whole_vectors())),
+      lane_rows_(rows_of_lanes(layout, row, writer.indices().lane(rows_.lanes()))),
+      position_(layout.spread ? rows_.at_element(lane_rows_)
+                              : rows_.at_vector(row, writer.indices().lane(rows_.lanes()))),
+      mask_(layout.spread ? writer.indices().below(lane_rows_, rows_.size())
+                          : writer.indices().below(row, rows_.whole_vectors())),
       head_(floor_mod(-substitute(layout.row_start, variables_of(writer.body().rows), position_),
                       layout.lanes)) {}
 
@@ -82,10 +92,10 @@ Point RowCursor::whole() const {
 // Whichever of row and split runs over neighbouring threads is the inner axis.
 Index RowCursor::partial_offset(const Index& split) const {
   if (!layout_.across_rows) {
-    return row_ * layout_.splits + split;
+    return lane_rows_ * layout_.splits + split;
   }
-  return (split * rows_.whole_vectors() + row_) * rows_.lanes() +
-         writer_.indices().lane(rows_.lanes());
+  return split * (layout_.spread ? rows_.size() : rows_.whole_vectors() * rows_.lanes()) +
+         lane_rows_;
 }
 
 void RowCursor::store_partial(std::span<const int> tensors, const Index& split,

@@ -46,7 +46,7 @@ class RowCursor {
   Team& team_;
   Walk rows_;
   Walk columns_;
-  ir::Index row_;
+  ir::Index lane_rows_;  ///< The number of each lane's row.
   ir::Indices position_;
   Value mask_;
   ir::Index head_;  ///< Elements before the first whole vector.

@@ -39,6 +39,9 @@ constexpr int kMostNamedSlots = 4;
 constexpr int kWideColumnTile = 32;
 constexpr int kWideColumnVectors = 512;
 constexpr int kLongestSerialColumn = 32;
+// With fewer rows, or elements a processor, spread lanes leave too much of the card idle.
+constexpr int kFewestRowsToSpread = 2048;
+constexpr int kFewestElementsToSpread = 1 << 17;
 
 // Rows are split when there are fewer blocks than this a processor, into at most the second number.
 // No more run at once, and a few left over would run afterwards on a nearly idle card.
@@ -274,9 +277,28 @@ class LayoutChooser {
     const int lanes =
         std::min({vector_lanes(body_), static_cast<int>(std::bit_floor(room)), kMaxSlots});
     const Index& extent = body_.rows.back().extent;
-    return assumptions_.divisible(extent, lanes)
-               ? lanes
-               : static_cast<int>(known_power_of_two(extent, lanes));
+    if (assumptions_.divisible(extent, lanes)) {
+      return lanes;
+    }
+    const auto known = static_cast<int>(known_power_of_two(extent, lanes));
+    const int spread = known == 1 ? spread_lanes(lanes) : 1;
+    layout_.spread = spread > 1;
+    return std::max(known, spread);
+  }
+
+  // Tiles that start between sectors each fetch, or write in part, those that they share, so wider
+  // ones move less. Passes that only read narrow elements are bound by their instructions instead.
+  int spread_lanes(int most) {
+    const bool reads_words = std::ranges::max(streams_, {}, &Access::bytes).bytes == 4;
+    const int lanes = std::min(is_scan_ || revisits_rows_ ? 4 : (reads_words ? 2 : 1), most);
+    const Index rows = size_of(body_.rows);
+    const auto at_least = [&](const Index& value, int least) {
+      return assumptions_.at_most(-value, -least);
+    };
+    const bool gains =
+        lanes > 1 && at_least(rows * length_, target_.processors * kFewestElementsToSpread) &&
+        at_least(rows, kFewestRowsToSpread) && at_least(length_, kLongestSerialColumn + 1);
+    return gains ? lanes : 1;
   }
 
   void choose_across_rows() {
@@ -289,7 +311,7 @@ class LayoutChooser {
                                           : assumptions_.at_most(length_, kLongestSerialColumn);
     if (is_serial) {
       layout_.stride = kBlockThreads;
-    } else if (vectors >= kWideColumnVectors || layout_.lanes == 1) {
+    } else if (vectors >= kWideColumnVectors || layout_.lanes == 1 || layout_.spread) {
       layout_.stride = std::min(kWideColumnTile,
                                 power_of_two_above(std::min<std::int64_t>(vectors, kBlockThreads)));
     } else {
@@ -342,7 +364,8 @@ Index RowLayout::teams_per_block() const {
 std::string RowLayout::describe() const {
   return fmt::format(
       "{}; a thread takes {} x {} lanes{}; {}", across_rows ? "across rows" : "along rows",
-      slots * rows_per_team, lanes, ragged ? " and the ragged ends" : "",
+      slots * rows_per_team, lanes,
+      ragged ? " and the ragged ends" : (spread ? ", spread out" : ""),
       held ? (cluster > 1 ? fmt::format("held in the registers of a cluster of {}", cluster)
                           : "held in registers")
            : (is_split() ? "each row split over blocks" : "in a loop"));
@@ -353,6 +376,9 @@ RowLayout choose_row_layout(ProgramBuilder& program, Body& body) {
 }
 
 Index row_tiles(Assumptions& assumptions, const Body& body, const RowLayout& layout) {
+  if (layout.spread) {
+    return ceil_div(size_of(body.rows), std::int64_t{layout.stride} * layout.lanes);
+  }
   const Walk rows(assumptions, body.rows, layout.across_rows ? layout.lanes : 1);
   return ceil_div(rows.whole_vectors(), layout.teams_per_block() * layout.rows_per_team);
 }

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "runtime/access.hpp"
 #include "tests/support/fixtures.hpp"
 #include "tests/support/program.hpp"
 
@@ -60,6 +61,20 @@ TEST_CASE("reductions of columns of any height") {
        {std::pair{1, 1}, {3, 4097}, {65, 33}, {1000, 64}, {4097, 31}, {50257, 3}}) {
     columns.check({{"R", rows}, {"C", width}});
   }
+}
+
+TEST_CASE("reductions and scans of many columns that fill no whole vectors") {
+  // A card of one processor is filled by sizes that the emulator can afford.
+  RunOptions options = {.target = runtime::Access::of(device_under_test()).target()};
+  options.target->processors = 1;
+  const auto check = [&](std::string_view parameters, std::string_view results, Values values) {
+    Program(parameters, results).check_random({{"N", 67}, {"W", 2051}}, values, options);
+  };
+  check("x: f32[130, 2049]", "sum(x, axis=0), argmin(x, axis=0)", Values::whole);
+  check("x: i32[3, 70, 1025]", "max(x, axis=1), cumsum(x, axis=1)", Values::wide);
+  check("x: f32[N, W], w: f32[W]", "sum(x * w, axis=0) + w, cumsum(x, axis=0)", Values::whole);
+  check("x: f16[N, W]", "softmax(x, axis=0)", Values::ordinary);
+  check("x: f64[40, 4099]", "x - max(x, axis=0)", Values::ordinary);
 }
 
 TEST_CASE("reductions of whole tensors") {
