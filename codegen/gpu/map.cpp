@@ -28,6 +28,9 @@ class MapSchedule {
     // Atomics coalesce only between threads.
     lanes_ = body_.stores[0].accumulates ? 1 : vector_lanes(body_);
     lanes_ = size.range().max < lanes_ ? 1 : lanes_;
+    if (const std::optional<std::size_t> axis = interleaved_axis(program, body_)) {
+      unrolled_.push_back(body_.rows[*axis]);
+    }
     unroll_pieces();
     const int to_fill_device = program.target().processors * kThreadsPerProcessor * lanes_;
     if (!assumptions().at_most(size, to_fill_device)) {
@@ -181,6 +184,25 @@ class MapSchedule {
 };
 
 }  // namespace
+
+std::optional<std::size_t> interleaved_axis(ProgramBuilder& program, const Body& body) {
+  std::optional<std::size_t> found;
+  for (std::size_t axis = 0; axis + 1 < body.rows.size(); ++axis) {
+    const Index& count = body.rows[axis].extent;
+    const bool are_few = count.constant() && count.offset() <= kMaxPoints &&
+                         count.offset() * body.cost() <= kMaxCostOfPoints;
+    for (const Access& load : body.crossing_loads(axis)) {
+      if (!are_few || found.value_or(axis) != axis ||
+          stride_of(load.offset, body.rows.back().variable) != count) {
+        return std::nullopt;
+      }
+      found = axis;
+    }
+  }
+  return found && program.assumptions().divisible(body.rows.back().extent, vector_lanes(body))
+             ? found
+             : std::nullopt;
+}
 
 void schedule_map(ProgramBuilder& program, Body body) {
   MapSchedule(program, std::move(body)).emit();

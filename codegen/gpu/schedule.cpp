@@ -27,7 +27,7 @@ void schedule_for_gpu(ProgramBuilder& program, Body body) {
     case ir::Group::Kind::sort:
       return schedule_sort(program, body);
     default:
-      if (!gpu::try_schedule_transpose(program, body)) {
+      if (gpu::interleaved_axis(program, body) || !gpu::try_schedule_transpose(program, body)) {
         gpu::schedule_map(program, std::move(body));
       }
   }

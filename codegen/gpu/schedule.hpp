@@ -1,6 +1,8 @@
 // Each of these adds the launches that compute a body on a GPU.
 #pragma once
 
+#include <optional>
+
 #include "codegen/body/body.hpp"
 #include "codegen/program/program_builder.hpp"
 
@@ -17,6 +19,10 @@ inline constexpr int kShortestTiledAxis = 16;
 
 /// The lanes that make the narrowest stream's accesses 16 bytes, if the widest's stay within 32.
 int vector_lanes(const Body& body);
+
+/// If all that the body reads across its order of writing is a few interleaved values, such as a
+/// pixel's colours: their axis. A map then parts them in registers.
+std::optional<std::size_t> interleaved_axis(ProgramBuilder& program, const Body& body);
 
 void schedule_map(ProgramBuilder& program, Body body);
 
