@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <numeric>
-#include <set>
 
 #include "base/arithmetic.hpp"
 #include "base/dtype.hpp"
@@ -35,6 +35,14 @@ DType index_dtype(ProgramBuilder& program, const Body& body, std::span<const int
                       std::ranges::all_of(scratch, tensor_fits) &&
                       std::ranges::all_of(body.accesses(), tensor_fits, &Access::tensor);
   return narrow ? i32 : i64;
+}
+
+Value any_of_lanes(Builder& builder, Value mask, std::span<const int> lanes) {
+  Value any = builder.lane(mask, lanes.front());
+  for (const int lane : lanes.subspan(1)) {
+    any = builder.element(ir::ElementOp::bit_or, {any, builder.lane(mask, lane)});
+  }
+  return any;
 }
 
 }  // namespace
@@ -123,34 +131,40 @@ int KernelWriter::alignment_of(int tensor, const Index& start, int lanes) {
 Value KernelWriter::load_from_windows(int tensor, const Index& offset, int lanes, Value mask) {
   const Tensor source = program_.tensor(tensor);
   const Index base = indices_.in_lane(offset, lanes, 0).with_offset(0);
+  const bool masks_lanes = mask && builder_.lanes_of(mask) > 1;
   if (!source.dense || !source.aligned || indices_.lanes_of(base) > 1 ||
-      (mask && builder_.lanes_of(mask) > 1)) {
+      (masks_lanes && !target().is_gpu())) {
     return {};
   }
   const int bytes = dtype_bytes(source.dtype);
   const auto width =
       static_cast<int>(known_power_of_two(base, std::min(lanes, target().vector_bytes / bytes)));
   std::vector<std::int64_t> distances;
-  std::set<std::int64_t> windows;
+  std::map<std::int64_t, std::vector<int>> windows;  // The lanes in each.
   for (int lane = 0; lane < lanes; ++lane) {
     const Index distance = indices_.in_lane(offset, lanes, lane) - base;
     if (!distance.constant()) {
       return {};
     }
     distances.push_back(distance.offset());
-    windows.insert(floor_div(distance.offset(), width));
+    windows[floor_div(distance.offset(), width)].push_back(lane);
   }
   if (std::ssize(windows) > lanes / 2 || !assumptions().divisible(source.span, width)) {
     return {};
   }
-  std::vector<Value> values;
-  for (const std::int64_t distance : distances) {
-    const Index start = base + floor_div(distance, width) * width;
-    const Value window = builder_.load(buffer(tensor), indices_.emit(start), width, mask,
-                                       std::min(width * bytes, kVectorAlignment));
-    values.push_back(builder_.lane(window, static_cast<int>(floor_mod(distance, width))));
+  std::vector<Value> values(lanes);
+  for (const auto& [number, inside] : windows) {
+    const Value is_needed = masks_lanes ? any_of_lanes(builder_, mask, inside) : mask;
+    const Value window = builder_.load(buffer(tensor), indices_.emit(base + number * width), width,
+                                       is_needed, std::min(width * bytes, kVectorAlignment));
+    for (const int lane : inside) {
+      values[lane] = builder_.lane(window, static_cast<int>(floor_mod(distances[lane], width)));
+    }
   }
-  return builder_.compose(values);
+  const Value picked = builder_.compose(values);
+  return masks_lanes
+             ? builder_.where(mask, picked, builder_.constant({builder_.dtype_of(picked), 0}))
+             : picked;
 }
 
 Value KernelWriter::load(int tensor, const Index& offset, Value mask) {

@@ -129,6 +129,15 @@ Value Point::test(const Index& index) {
       return test(least);
     }
   }
+  // A GPU tests each lane anyway, and near a boundary most have only one possible answer.
+  if (writer_.target().is_gpu() && stride.value_or(0) != 0 &&
+      indices.lanes_of(indices.in_lane(index, lanes_, 0)) == 1) {
+    std::vector<Value> answers(lanes_);
+    for (int lane = 0; lane < lanes_; ++lane) {
+      answers[lane] = test(indices.in_lane(index, lanes_, lane));
+    }
+    return builder.compose(answers);
+  }
   return builder.less(builder.integer(indices.dtype(), -1), indices.emit(index));
 }
 

@@ -76,6 +76,17 @@ TEST_CASE("transposes into long rows that start between sectors") {
   Program("x: f32[2052, 5]", "x.T").check_random();
 }
 
+TEST_CASE("transposes that part a few interleaved values") {
+  Program("x: u8[2, 9, 32, 3], m: f32[3, 1, 1]", "transpose(x, (0, 3, 1, 2)) / 255 - m")
+      .check_random();
+  Program("x: bf16[2056, 4], y: bf16[4, 2056]", "x.T * y, x[:, ::-1].T").check_random();
+  Program named("x: f32[N, 2]", "x.T");
+  for (const std::int64_t size : {0, 4, 1001, 3000}) {
+    named.check_random({{"N", size}});
+  }
+  named.check_random({{"N", 64}}, Values::ordinary, {.arguments = {Arrangement::misaligned}});
+}
+
 TEST_CASE("joins") {
   Program named("x: f16[A, 24], y: f16[B, 24]", "concatenate([x, y * 2, x[:1]], axis=0)");
   for (const auto& [a, b] : {std::pair{5, 70}, {0, 3}, {4, 0}, {0, 0}}) {
@@ -91,6 +102,16 @@ TEST_CASE("padding") {
   std::vector<std::string> results = {"pad(x, ((1, 2), (3, 1)), constant_values=-1)"};
   add_each(results, "pad(x, ((1, 2), (3, 1)), mode='{}')", "edge reflect wrap");
   Program(listed_program("x: f32[11, 29]", results)).check_random();
+}
+
+TEST_CASE("padding that ends within a vector") {
+  Program("x: bf16[3, 5, 32]",
+          "avg_pool2d(x, 3, 1, 1), max_pool2d(x, 3, 2, 1), pad(x, ((0, 0), (0, 0), (3, 5))) + 1")
+      .check_random();
+  Program("x: f32[N, 64], y: f32[N, 3]", "concatenate([y, x[:, 2:], y[:, 1:], x[:, :5]], axis=1)")
+      .check_random({{"N", 7}});
+  Program("x: u8[4, W]", "pad(x, ((0, 0), (1, 0)), constant_values=9)[:, :-1] - x")
+      .check_random({{"W", 48}}, Values::wide);
 }
 
 TEST_CASE("pooling") {
