@@ -28,8 +28,11 @@ DType joined_dtype(const std::vector<Expr>& arrays) {
   return is_packed ? i4 : common_dtype(arrays);
 }
 
-// Where in an axis of `size` the padding at `position`, which lies outside it, is read from.
+// Where in an axis of `size` the padded array's `position` is read from.
 Expr source_of(const Expr& position, const Index& size, PadMode mode) {
+  if (mode == PadMode::edge) {
+    return minimum(maximum(position, 0), number(size - 1));
+  }
   if (mode == PadMode::wrap) {
     return position % number(size);
   }
@@ -38,14 +41,16 @@ Expr source_of(const Expr& position, const Index& size, PadMode mode) {
   return minimum(phase, period - phase);
 }
 
+// The `width` elements of `x`, continued both ways along `axis`, from position `first`.
+Expr gathered(const Expr& x, int axis, const Index& first, const Index& width, PadMode mode) {
+  return take(x, source_of(iota(width) + number(first), shape_of(x)[axis], mode), axis);
+}
+
 // The `width` elements that continue `x` along `axis` from position `first`.
 Expr border(const Expr& x, int axis, const Index& first, const Index& width, PadMode mode) {
   const Index& size = shape_of(x)[axis];
   if (width == 0) {
     return sliced(x, axis, 0, 0);
-  }
-  if (size == 0) {
-    reject(ErrorKind::shape, "axis {} is empty, so only a constant can pad it", axis);
   }
   const bool is_after = first == size;
   if (mode == PadMode::edge) {
@@ -53,12 +58,26 @@ Expr border(const Expr& x, int axis, const Index& first, const Index& width, Pad
                      resized(shape_of(x), axis, width));
   }
   if (!ir::provably_less(width, size)) {
-    return take(x, source_of(iota(width) + number(first), size, mode), axis);
+    return gathered(x, axis, first, width, mode);
   }
   if (mode == PadMode::wrap) {
     return sliced(x, axis, is_after ? 0 : size - width, width);
   }
   return sliced(x, axis, is_after ? size - 2 : width, width, -1);
+}
+
+// Each border is another use of `x`, so if that is padded already it would have to be stored.
+Expr continued(const Expr& x, int axis, const Index& before, const Index& after, PadMode mode,
+               bool is_padded) {
+  const Index& size = shape_of(x)[axis];
+  if (size == 0) {
+    reject(ErrorKind::shape, "axis {} is empty, so only a constant can pad it", axis);
+  }
+  if (is_padded) {
+    return gathered(x, axis, -before, before + size + after, mode);
+  }
+  return concatenate(
+      {border(x, axis, -before, before, mode), x, border(x, axis, size, after, mode)}, axis);
 }
 
 Index width_of(const Dim& width) {
@@ -118,16 +137,17 @@ Expr pad(const Operand& x, const std::vector<PadWidth>& widths, const PadOptions
     reject(ErrorKind::argument, "constant_values must be one value, and needs the constant mode");
   }
   Expr result = x;
-  for (int axis = 0; axis < x.rank(); ++axis) {
+  bool is_padded = false;
+  for (int step = 0; step < x.rank(); ++step) {
+    const int axis = options.mode == PadMode::constant ? step : x.rank() - 1 - step;
     const PadWidth& width = widths[widths.size() == 1 ? 0 : axis];
     const Index before = width_of(width.before);
     const Index after = width_of(width.after);
     if (options.mode == PadMode::constant) {
       result = padded(result, axis, before, after, fill);
-    } else {
-      result = concatenate({border(result, axis, -before, before, options.mode), result,
-                            border(result, axis, shape_of(x)[axis], after, options.mode)},
-                           axis);
+    } else if (before != 0 || after != 0) {
+      result = continued(result, axis, before, after, options.mode, is_padded);
+      is_padded = true;
     }
   }
   return result;

@@ -135,6 +135,22 @@ TEST_CASE("a pooling window's vectors follow memory") {
                     " return max_pool2d(transpose(x, (0, 3, 1, 2)), 2)") == Widths{16, 16, 16, 16});
 }
 
+TEST_CASE("interleaved values, and rows that padding shifts, are loaded as whole vectors") {
+  CHECK(load_widths("def f(x: u8[4096, 3]): return x.T") == Widths{16, 16, 16});
+  const Widths shifted = load_widths("def f(x: bf16[8, 56, 56]): return avg_pool2d(x, 3, 1, 1)");
+  CHECK(shifted.count(16) >= 3);
+  CHECK(shifted.count(16) == shifted.size());
+}
+
+TEST_CASE("padding of several axes stores no padded array in between") {
+  for (const std::string mode : {"edge", "reflect", "wrap"}) {
+    const ir::Graph graph = ops::parse_program(
+        "def f(x: f32[60, 60, 60]): return pad(x, 2, mode='" + mode + "')", "<text>");
+    const plan::Plan plan = detail::lower_dense(graph, {}, parse_target("sm_90a")).plan;
+    CHECK(plan.workspace_bytes.evaluate({}) < 4096);
+  }
+}
+
 TEST_CASE("a norm loads its row once, though its result is transposed") {
   const auto norm = [](const std::string& order) {
     return load_widths(
