@@ -26,6 +26,9 @@ from xml.etree import ElementTree
 SANITIZER = "compute-sanitizer"
 # Tests make calls fail on purpose, and some make none.
 SANITIZER_OPTIONS = ("--report-api-errors", "no", "--require-cuda-init", "no")
+# Racecheck loses track of launches that threads make at once. It looks only within a block, so
+# waiting for each launch hides nothing from it.
+TOOL_OPTIONS = {"memcheck": (), "racecheck": ("--force-synchronization-limit", "1")}
 # The exit status would miss racecheck's warnings.
 CLEAN_SUMMARIES = {
     "memcheck": "========= ERROR SUMMARY: 0 errors",
@@ -48,7 +51,7 @@ class Job:
         test = [str(self.program), *self.selection]
         if self.tool == "none":
             return test
-        return [SANITIZER, "--tool", self.tool, *SANITIZER_OPTIONS, *test]
+        return [SANITIZER, "--tool", self.tool, *SANITIZER_OPTIONS, *TOOL_OPTIONS[self.tool], *test]
 
     def environment(self) -> dict[str, str]:
         marker = {} if self.tool == "none" else {"KILN_TEST_GPU_SANITIZER": self.tool}

@@ -251,10 +251,15 @@ TEST_CASE("matmul of a batch of 70000" * doctest::test_suite("large")) {
   check_random({"a: bf16[70000, 1, 8], b: bf16[70000, 8, 8]", "a @ b"});
 }
 
-TEST_CASE("matmul of random shapes") {
+// In parts, which can run side by side or be taken up again after a sanitizer's time is up.
+void check_random_shapes(int part) {
+  constexpr int kParts = 3;
   const int count = std::stoi(environment("KILN_MATMUL_SHAPES")
                                   .value_or(is_real_gpu() ? "30" : (is_emulated() ? "5" : "16")));
-  const std::int64_t most_products = is_real_gpu() ? 1 << 28 : (is_emulated() ? 1 << 20 : 1 << 24);
+  // Racecheck takes minutes over one deep product, and a shallower one still reuses each stage.
+  const std::int64_t deepest = is_racechecked() ? 1024 : 8192;
+  const std::int64_t most_products =
+      is_emulated() ? 1 << 20 : (is_real_gpu() && !is_racechecked() ? 1 << 28 : 1 << 24);
   Random random(5);
   for (int done = 0; done < count;) {
     const std::int64_t step = random.one_in(3) ? 1 : 16;
@@ -265,7 +270,8 @@ TEST_CASE("matmul of random shapes") {
     const std::int64_t m = random.one_in(5) ? random.between(1, 17) : any_size();
     const std::int64_t n = any_size();
     const std::int64_t k = any_size();
-    if (m * n * k > most_products || std::max({m * n, m * k, n * k}) > most_products / 64) {
+    if (k > deepest || m * n * k > most_products ||
+        std::max({m * n, m * k, n * k}) > most_products / 64) {
       continue;
     }
     const char* dtype = random.pick({"bf16", "bf16", "bf16", "f16", "f32", "f64", "f8e4m3", "i8"});
@@ -278,9 +284,22 @@ TEST_CASE("matmul of random shapes") {
     if (done % 3 == 2) {
       options.target = older_target();
     }
-    check_schedules(program, program.draw({{"M", m}}, Values::whole), options);
-    ++done;
+    if (done++ * kParts / count == part) {
+      check_schedules(program, program.draw({{"M", m}}, Values::whole), options);
+    }
   }
+}
+
+TEST_CASE("matmul of random shapes, the first third") {
+  check_random_shapes(0);
+}
+
+TEST_CASE("matmul of random shapes, the second third") {
+  check_random_shapes(1);
+}
+
+TEST_CASE("matmul of random shapes, the last third") {
+  check_random_shapes(2);
 }
 
 TEST_CASE("matmul for every M takes few binaries" * doctest::test_suite("no device")) {

@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
+#include "ir/interpreter/primitives.hpp"
 #include "tests/support/environment.hpp"
 #include "tests/support/program.hpp"
 
@@ -35,6 +36,25 @@ TEST_CASE("a small view whose offsets need 64 bits") {
   const Function add_one = Function::parse(one_line_program("x: u8[3, 4]", "x + 1"));
   check_identical({array_of(u8, {3, 4}, {1, 11, 21, 31, 2, 12, 22, 32, 3, 13, 23, 33})},
                   {download(add_one.call({memory.as_strided({3, 4}, {kStride, 1})})[0])});
+}
+
+TEST_CASE("kernels that share a block's memory, on a small view whose offsets need 64 bits") {
+  constexpr std::int64_t kRows = 65;
+  constexpr std::int64_t kColumns = 3001;
+  constexpr std::int64_t kStride = 1 << 25;
+  const Program program("x: u8[65, 3001]",
+                        "x.T, sum(x, axis=1), max(x, axis=0), argmin(x), cumsum(x, axis=1)");
+  const HostArray x = Random(1).array(u8, {kRows, kColumns}, Values::wide);
+  const Tensor memory = Tensor::empty({kRows * kStride}, u8, device_under_test());
+  for (std::int64_t row = 0; row < kRows; ++row) {
+    write_at(memory, row * kStride, ir::copy_strided(x, {kColumns}, {1}, row * kColumns));
+  }
+  Arrays results;
+  for (const Tensor& result :
+       program.function().call({memory.as_strided({kRows, kColumns}, {kStride, 1})})) {
+    results.push_back(download(result));
+  }
+  check_identical(program.check({x}).results, results);
 }
 
 TEST_CASE("more elements than 32 bits can count" * doctest::test_suite("large")) {
@@ -130,6 +150,7 @@ TEST_CASE("kernels that fill a GPU" * doctest::test_suite("large")) {
   check("x: f16[300000, 16]", "x - max(x, axis=1, keepdims=True), argmax(x, axis=1)");
   check("x: f32[R, C]", "cumsum(x, axis=1), cumsum(x, axis=0), cumsum(x)",
         {{"R", 300}, {"C", 16385}});
+  check("x: f32[4400, 4097]", "sum(x, axis=0), cumsum(x, axis=0)");
   check("x: f32[1000, 768], i: i64[4096]", "take(x, i * 200, axis=0)");
   check("x: f32[9, 512], i: i32[8192, 512], s: f32[8192, 512]", "scatter_add(x, 0, i + 4, s)");
 }

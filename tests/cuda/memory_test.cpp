@@ -2,6 +2,7 @@
 #include "kiln/memory.hpp"
 
 #include "tests/cuda/caller.hpp"
+#include "tests/support/environment.hpp"
 
 namespace kiln::cuda {
 namespace {
@@ -42,6 +43,9 @@ TEST_CASE("kernels and the host both reach pinned and unified memory") {
 }
 
 TEST_CASE("a copy to pinned memory does not wait, and its memory is not reused meanwhile") {
+  if (test::is_racechecked()) {
+    return test::skip("under racecheck every launch waits");
+  }
   with_gpu([](const Caller& gpu) {
     const Stream stream(Access::wrap(gpu.device));
     const auto kernel = gpu.load();

@@ -7,6 +7,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace kiln::test {
@@ -19,6 +20,12 @@ inline void skip(const std::string& why) {
 /// Whether tools/sanitize_gpu.py runs this process under compute-sanitizer.
 inline bool is_gpu_sanitized() {
   return std::getenv("KILN_TEST_GPU_SANITIZER") != nullptr;
+}
+
+/// Whether that is its racecheck, which is far slower and waits for each launch.
+inline bool is_racechecked() {
+  const char* tool = std::getenv("KILN_TEST_GPU_SANITIZER");
+  return tool != nullptr && std::string_view(tool) == "racecheck";
 }
 
 /// A new, empty folder, removed with all that it holds.
