@@ -1,5 +1,6 @@
 // Concatenation, and padding, which is built on it.
 #include <algorithm>
+#include <span>
 
 #include "kiln/ops.hpp"
 #include "ops/call.hpp"
@@ -28,11 +29,8 @@ DType joined_dtype(const std::vector<Expr>& arrays) {
   return is_packed ? i4 : common_dtype(arrays);
 }
 
-// Where in an axis of `size` the padded array's `position` is read from.
+// Where in an axis of `size` the padding at `position`, which lies outside it, is read from.
 Expr source_of(const Expr& position, const Index& size, PadMode mode) {
-  if (mode == PadMode::edge) {
-    return minimum(maximum(position, 0), number(size - 1));
-  }
   if (mode == PadMode::wrap) {
     return position % number(size);
   }
@@ -41,16 +39,14 @@ Expr source_of(const Expr& position, const Index& size, PadMode mode) {
   return minimum(phase, period - phase);
 }
 
-// The `width` elements of `x`, continued both ways along `axis`, from position `first`.
-Expr gathered(const Expr& x, int axis, const Index& first, const Index& width, PadMode mode) {
-  return take(x, source_of(iota(width) + number(first), shape_of(x)[axis], mode), axis);
-}
-
 // The `width` elements that continue `x` along `axis` from position `first`.
 Expr border(const Expr& x, int axis, const Index& first, const Index& width, PadMode mode) {
   const Index& size = shape_of(x)[axis];
   if (width == 0) {
     return sliced(x, axis, 0, 0);
+  }
+  if (size == 0) {
+    reject(ErrorKind::shape, "axis {} is empty, so only a constant can pad it", axis);
   }
   const bool is_after = first == size;
   if (mode == PadMode::edge) {
@@ -58,7 +54,7 @@ Expr border(const Expr& x, int axis, const Index& first, const Index& width, Pad
                      resized(shape_of(x), axis, width));
   }
   if (!ir::provably_less(width, size)) {
-    return gathered(x, axis, first, width, mode);
+    return take(x, source_of(iota(width) + number(first), size, mode), axis);
   }
   if (mode == PadMode::wrap) {
     return sliced(x, axis, is_after ? 0 : size - width, width);
@@ -66,18 +62,25 @@ Expr border(const Expr& x, int axis, const Index& first, const Index& width, Pad
   return sliced(x, axis, is_after ? size - 2 : width, width, -1);
 }
 
-// Each border is another use of `x`, so if that is padded already it would have to be stored.
-Expr continued(const Expr& x, int axis, const Index& before, const Index& after, PadMode mode,
-               bool is_padded) {
-  const Index& size = shape_of(x)[axis];
-  if (size == 0) {
-    reject(ErrorKind::shape, "axis {} is empty, so only a constant can pad it", axis);
+struct Margins {
+  int axis;
+  Index before;
+  Index after;
+};
+
+// Every piece is cut from `x` and padded by itself. An array that was padded along one axis first
+// would have three uses, and so be stored.
+Expr continued(const Expr& x, std::span<const Margins> margins, PadMode mode) {
+  if (margins.empty()) {
+    return x;
   }
-  if (is_padded) {
-    return gathered(x, axis, -before, before + size + after, mode);
+  const auto& [axis, before, after] = margins.front();
+  std::vector<Expr> pieces = {border(x, axis, -before, before, mode), x,
+                              border(x, axis, shape_of(x)[axis], after, mode)};
+  for (Expr& piece : pieces) {
+    piece = continued(piece, margins.subspan(1), mode);
   }
-  return concatenate(
-      {border(x, axis, -before, before, mode), x, border(x, axis, size, after, mode)}, axis);
+  return concatenate(pieces, axis);
 }
 
 Index width_of(const Dim& width) {
@@ -137,18 +140,22 @@ Expr pad(const Operand& x, const std::vector<PadWidth>& widths, const PadOptions
     reject(ErrorKind::argument, "constant_values must be one value, and needs the constant mode");
   }
   Expr result = x;
-  bool is_padded = false;
-  for (int step = 0; step < x.rank(); ++step) {
-    const int axis = options.mode == PadMode::constant ? step : x.rank() - 1 - step;
+  std::vector<Margins> margins;
+  for (int axis = 0; axis < x.rank(); ++axis) {
     const PadWidth& width = widths[widths.size() == 1 ? 0 : axis];
     const Index before = width_of(width.before);
     const Index after = width_of(width.after);
     if (options.mode == PadMode::constant) {
       result = padded(result, axis, before, after, fill);
     } else if (before != 0 || after != 0) {
-      result = continued(result, axis, before, after, options.mode, is_padded);
-      is_padded = true;
+      margins.push_back({axis, before, after});
     }
+  }
+  // Two axes at a time, since each triples the pieces.
+  for (std::span<const Margins> left = margins; !left.empty();) {
+    const std::size_t count = std::min<std::size_t>(left.size(), 2);
+    result = continued(result, left.first(count), options.mode);
+    left = left.subspan(count);
   }
   return result;
 }

@@ -287,10 +287,11 @@ class LayoutChooser {
   }
 
   // Tiles that start between sectors each fetch, or write in part, those that they share, so wider
-  // ones move less. Passes that only read narrow elements are bound by their instructions instead.
+  // ones move less. Where nothing is stored, that helps only with 4-byte elements: narrower ones
+  // are bound by their instructions, and wider ones make a wide tile already.
   int spread_lanes(int most) {
-    const bool reads_words = std::ranges::max(streams_, {}, &Access::bytes).bytes == 4;
-    const int lanes = std::min(is_scan_ || revisits_rows_ ? 4 : (reads_words ? 2 : 1), most);
+    const bool has_words = std::ranges::max(streams_, {}, &Access::bytes).bytes == 4;
+    const int lanes = std::min(is_scan_ || revisits_rows_ ? 4 : (has_words ? 2 : 1), most);
     const Index rows = size_of(body_.rows);
     const auto at_least = [&](const Index& value, int least) {
       return assumptions_.at_most(-value, -least);

@@ -15,7 +15,7 @@ struct RowLayout {
   /// order of memory when, say, a matrix is summed down its columns.
   bool across_rows = false;
   int lanes = 1;
-  /// Across rows that fill no whole vectors, a thread's lanes are instead `stride` rows apart.
+  /// Across an odd number of rows, whether a thread's lanes are `stride` rows apart, not adjacent.
   bool spread = false;
   int slots = 1;
   int rows_per_team = 1;

@@ -129,7 +129,7 @@ Value Point::test(const Index& index) {
       return test(least);
     }
   }
-  // A GPU tests each lane anyway, and near a boundary most have only one possible answer.
+  // A GPU tests the lanes one by one anyway, and taken so, most fold to constants.
   if (writer_.target().is_gpu() && stride.value_or(0) != 0 &&
       indices.lanes_of(indices.in_lane(index, lanes_, 0)) == 1) {
     std::vector<Value> answers(lanes_);

@@ -102,6 +102,7 @@ TEST_CASE("padding") {
   std::vector<std::string> results = {"pad(x, ((1, 2), (3, 1)), constant_values=-1)"};
   add_each(results, "pad(x, ((1, 2), (3, 1)), mode='{}')", "edge reflect wrap");
   Program(listed_program("x: f32[11, 29]", results)).check_random();
+  Program("x: i4[3, 4, 8]", "astype(pad(x, 2, mode='edge'), f32)").check_random();
 }
 
 TEST_CASE("padding that ends within a vector") {

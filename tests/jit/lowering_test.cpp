@@ -142,12 +142,11 @@ TEST_CASE("interleaved values, and rows that padding shifts, are loaded as whole
   CHECK(shifted.count(16) == shifted.size());
 }
 
-TEST_CASE("padding of several axes stores no padded array in between") {
+TEST_CASE("padding of two axes stores no padded array in between") {
   for (const std::string mode : {"edge", "reflect", "wrap"}) {
     const ir::Graph graph = ops::parse_program(
-        "def f(x: f32[60, 60, 60]): return pad(x, 2, mode='" + mode + "')", "<text>");
-    const plan::Plan plan = detail::lower_dense(graph, {}, parse_target("sm_90a")).plan;
-    CHECK(plan.workspace_bytes.evaluate({}) < 4096);
+        "def f(x: f32[60, 60]): return pad(x, 2, mode='" + mode + "')", "<text>");
+    CHECK(detail::lower_dense(graph, {}, parse_target("sm_90a")).plan.launches.size() == 1);
   }
 }
 
