@@ -39,9 +39,11 @@ constexpr int kMostNamedSlots = 4;
 constexpr int kWideColumnTile = 32;
 constexpr int kWideColumnVectors = 512;
 constexpr int kLongestSerialColumn = 32;
-// With fewer rows, or elements a processor, spread lanes leave too much of the card idle.
+// With fewer rows, or stores a processor, spread lanes leave too much of the card idle.
 constexpr int kFewestRowsToSpread = 2048;
-constexpr int kFewestElementsToSpread = 1 << 17;
+constexpr int kFewestStoresToSpread = 1 << 17;
+// Loads alone gain only at larger sizes, and are a few percent slower below.
+constexpr int kFewestLoadsToSpread = 1 << 19;
 
 // Rows are split when there are fewer blocks than this a processor, into at most the second number.
 // No more run at once, and a few left over would run afterwards on a nearly idle card.
@@ -290,15 +292,17 @@ class LayoutChooser {
   // ones move less. Where nothing is stored, that helps only with 4-byte elements: narrower ones
   // are bound by their instructions, and wider ones make a wide tile already.
   int spread_lanes(int most) {
+    const bool stores = is_scan_ || revisits_rows_;
     const bool has_words = std::ranges::max(streams_, {}, &Access::bytes).bytes == 4;
-    const int lanes = std::min(is_scan_ || revisits_rows_ ? 4 : (has_words ? 2 : 1), most);
+    const int lanes = std::min(stores ? 4 : (has_words ? 2 : 1), most);
+    const int fewest = stores ? kFewestStoresToSpread : kFewestLoadsToSpread;
     const Index rows = size_of(body_.rows);
     const auto at_least = [&](const Index& value, int least) {
       return assumptions_.at_most(-value, -least);
     };
-    const bool gains =
-        lanes > 1 && at_least(rows * length_, target_.processors * kFewestElementsToSpread) &&
-        at_least(rows, kFewestRowsToSpread) && at_least(length_, kLongestSerialColumn + 1);
+    const bool gains = lanes > 1 && at_least(rows * length_, target_.processors * fewest) &&
+                       at_least(rows, kFewestRowsToSpread) &&
+                       at_least(length_, kLongestSerialColumn + 1);
     return gains ? lanes : 1;
   }
 

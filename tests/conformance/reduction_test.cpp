@@ -68,10 +68,10 @@ TEST_CASE("reductions and scans of many columns that fill no whole vectors") {
   RunOptions options = {.target = runtime::Access::of(device_under_test()).target()};
   options.target->processors = 1;
   const auto check = [&](std::string_view parameters, std::string_view results, Values values) {
-    Program(parameters, results).check_random({{"N", 67}, {"W", 2051}}, values, options);
+    Program(parameters, results).check_random({{"N", 257}, {"W", 2051}}, values, options);
   };
-  check("x: f32[130, 2049]", "sum(x, axis=0), argmin(x, axis=0)", Values::whole);
-  check("x: i32[3, 70, 1025]", "max(x, axis=1), cumsum(x, axis=1)", Values::wide);
+  check("x: f32[260, 2049]", "sum(x, axis=0), argmin(x, axis=0)", Values::whole);
+  check("x: i32[3, 171, 1025]", "max(x, axis=1), cumsum(x, axis=1)", Values::wide);
   check("x: f32[N, W], w: f32[W]", "sum(x * w, axis=0) + w, cumsum(x, axis=0)", Values::whole);
   check("x: f16[N, W]", "softmax(x, axis=0)", Values::ordinary);
   check("x: f64[40, 4099]", "x - max(x, axis=0)", Values::ordinary);
