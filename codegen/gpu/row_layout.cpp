@@ -42,7 +42,7 @@ constexpr int kLongestSerialColumn = 32;
 // With fewer rows, or stores a processor, spread lanes leave too much of the card idle.
 constexpr int kFewestRowsToSpread = 2048;
 constexpr int kFewestStoresToSpread = 1 << 17;
-// Loads alone gain only at larger sizes, and are a few percent slower below.
+// Loads alone need more. Sums gain above this, and below it sums and argmax lose.
 constexpr int kFewestLoadsToSpread = 1 << 19;
 
 // Rows are split when there are fewer blocks than this a processor, into at most the second number.
