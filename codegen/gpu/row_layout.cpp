@@ -316,7 +316,7 @@ class LayoutChooser {
                                           : assumptions_.at_most(length_, kLongestSerialColumn);
     if (is_serial) {
       layout_.stride = kBlockThreads;
-    } else if (vectors >= kWideColumnVectors || layout_.lanes == 1 || layout_.spread) {
+    } else if (vectors >= kWideColumnVectors || layout_.lanes == 1) {
       layout_.stride = std::min(kWideColumnTile,
                                 power_of_two_above(std::min<std::int64_t>(vectors, kBlockThreads)));
     } else {
