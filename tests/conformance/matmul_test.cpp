@@ -256,10 +256,7 @@ void check_random_shapes(int part) {
   constexpr int kParts = 3;
   const int count = std::stoi(environment("KILN_MATMUL_SHAPES")
                                   .value_or(is_real_gpu() ? "30" : (is_emulated() ? "5" : "16")));
-  // Racecheck takes minutes over one deep product, and a shallower one still reuses each stage.
-  const std::int64_t deepest = is_racechecked() ? 1024 : 8192;
-  const std::int64_t most_products =
-      is_emulated() ? 1 << 20 : (is_real_gpu() && !is_racechecked() ? 1 << 28 : 1 << 24);
+  const std::int64_t most_products = is_real_gpu() ? 1 << 28 : (is_emulated() ? 1 << 20 : 1 << 24);
   Random random(5);
   for (int done = 0; done < count;) {
     const std::int64_t step = random.one_in(3) ? 1 : 16;
@@ -270,8 +267,7 @@ void check_random_shapes(int part) {
     const std::int64_t m = random.one_in(5) ? random.between(1, 17) : any_size();
     const std::int64_t n = any_size();
     const std::int64_t k = any_size();
-    if (k > deepest || m * n * k > most_products ||
-        std::max({m * n, m * k, n * k}) > most_products / 64) {
+    if (m * n * k > most_products || std::max({m * n, m * k, n * k}) > most_products / 64) {
       continue;
     }
     const char* dtype = random.pick({"bf16", "bf16", "bf16", "f16", "f32", "f64", "f8e4m3", "i8"});
