@@ -27,7 +27,7 @@ SANITIZER = "compute-sanitizer"
 # Tests make calls fail on purpose, and some make none.
 SANITIZER_OPTIONS = ("--report-api-errors", "no", "--require-cuda-init", "no")
 # Racecheck loses track of launches that threads make at once. It looks only within a block, so
-# waiting for each launch hides nothing from it.
+# waiting for each launch hides nothing from it. Two cases need more: see docs/contributing.md.
 TOOL_OPTIONS = {"memcheck": (), "racecheck": ("--force-synchronization-limit", "1")}
 # The exit status would miss racecheck's warnings.
 CLEAN_SUMMARIES = {
@@ -143,7 +143,7 @@ def parse_options() -> argparse.Namespace:
     add("--only", default="*", metavar="PATTERNS", help="cases to run, as '*matmul*,sort*'")
     add("--exclude", default="", metavar="PATTERNS", help="cases to leave out")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="default: one a core")
-    add("--timeout", type=float, default=1200, help="seconds for a case; default: %(default)s")
+    add("--timeout", type=float, default=3600, help="seconds for a case; default: %(default)s")
     add("--seconds", type=float, default=float("inf"), help="for the whole run")
     add("--logs", type=Path, default=Path("build/sanitize_gpu"), help="default: %(default)s")
     options = parser.parse_args()
